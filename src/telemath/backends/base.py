@@ -1,0 +1,59 @@
+"""What the generation loop needs of a backend: run these tokens of these sequences at these widths."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from telemath.card import ErrorCard
+
+
+class Cache(Protocol):
+    """The keys and values of one sequence. Its memory is freed when it is dropped."""
+
+    def __len__(self) -> int: ...
+
+    def fork(self) -> Self:
+        """An independent copy."""
+
+    def trim(self, length: int) -> None:
+        """Forget every token after the first `length`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """Tokens to append to a cache, each at its own width."""
+
+    cache: Any
+    tokens: Sequence[int]
+    widths: Sequence[int]
+    outputs: int = 1
+    """How many of the last tokens need logits."""
+
+
+class Backend(Protocol):
+    """A loaded model. One thread at a time may call it."""
+
+    name: str
+    folder: Path
+    """Holds the tokenizer, the chat template and generation_config.json."""
+    widths: tuple[int, ...]
+    context: int
+    vocab_size: int
+    card: ErrorCard
+
+    def new_cache(self) -> Cache: ...
+
+    def forward(self, runs: Sequence[Run]) -> list[NDArray[np.float32]]:
+        """Extend each run's cache, and return its logits [outputs, vocabulary]."""
+
+    def cache_bytes(self, caches: Iterable[Any], growth: Iterable[int] = ()) -> int:
+        """Memory held by `caches` together, plus the most that appending each count of tokens in `growth` takes."""
+
+    def close(self) -> None:
+        """Stop the backend's threads."""

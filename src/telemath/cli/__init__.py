@@ -1,0 +1,22 @@
+"""The `telemath` command. Each subcommand is a module that imports heavy libraries only when it runs."""
+
+import sys
+
+import typer
+
+from telemath.errors import TelemathError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _root() -> None:
+    """Cheaper LLM reasoning: terse checked traces, and precision that follows the reasoning phase."""
+
+
+def main() -> None:
+    try:
+        app()
+    except (TelemathError, OSError) as error:
+        print(f"telemath: {error}", file=sys.stderr)
+        sys.exit(2)

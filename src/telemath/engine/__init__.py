@@ -1,0 +1,1 @@
+"""The generation loop, and chat on top of it."""
