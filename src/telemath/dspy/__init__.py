@@ -1,0 +1,1 @@
+"""TeleMathLang and the local engine for DSPy."""

@@ -1,0 +1,86 @@
+"""Prompt styles: TeleMathLang and the four that the paper compares it with, all on the same worked problems."""
+
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+from telemath.errors import InputError
+from telemath.lang.keywords import KEYWORDS
+
+TASK = "Solve the problem."
+DEFAULT_SHOTS = 4
+
+_RULES = {
+    "telemathlang": (
+        "Think step by step in TeleMathLang, a minimal syntax.\n"
+        f"Begin every line with one of these keywords and a colon: {', '.join(KEYWORDS)}.\n"
+        "Write one short step a line, in symbols rather than prose, with LaTeX where plain symbols will not do.\n"
+        'Name each quantity and show its calculation, as in "Then: area = 3 * 2 = 6".'
+    ),
+    "cot": "Think step by step, and explain each step.",
+    "beconcise": "Think step by step, and be concise.",
+    "nopropergrammar": "Think step by step, but do not use proper grammar: drop every word that you can.",
+    "chainofdraft": "Think step by step, but write only a draft of each step, of five words at most.",
+}
+STYLES = tuple(_RULES)
+
+
+@dataclass(frozen=True, slots=True)
+class Demo:
+    """A worked problem. `reasoning` is the whole reply, which ends with its Answer line."""
+
+    question: str
+    reasoning: str
+    answer: str
+
+
+def messages(question: str, style: str = "telemathlang", shots: int = DEFAULT_SHOTS) -> list[dict[str, str]]:
+    """The chat prompt for `question`. All but the last message is the same for every question.
+
+    >>> [message["role"] for message in messages("What is 6 * 7?", shots=1)]
+    ['system', 'user', 'assistant', 'user']
+    """
+    examples = [(demo.question, demo.reasoning) for demo in demos(style, shots)]
+    return chat(system_prompt(style), examples, question)
+
+
+def chat(system: str, examples: Iterable[tuple[str, str]], question: str) -> list[dict[str, str]]:
+    """Lay out a system prompt, (question, reply) pairs and a question as chat turns."""
+    turns = [("system", system)]
+    for asked, reply in examples:
+        turns += [("user", asked), ("assistant", reply)]
+    return [{"role": role, "content": content} for role, content in [*turns, ("user", question)]]
+
+
+def system_prompt(style: str = "telemathlang", task: str = TASK) -> str:
+    """The task, then the style's rules, which hold whatever the task says."""
+    return f'{task}\n{_RULES[_known(style)]}\nEnd the reasoning with the line "{answer_line("...")}".'
+
+
+def demos(style: str = "telemathlang", shots: int = DEFAULT_SHOTS) -> list[Demo]:
+    """`shots` worked problems in `style`, in the order in which a prompt shows them."""
+    style, problems = _known(style), _problems()
+    if not isinstance(shots, int) or not 0 <= shots <= len(problems):
+        raise InputError(f"shots must be a whole number from 0 to {len(problems)}, not {shots!r}")
+    return [
+        Demo(problem["question"], f"{problem[style]}\n{answer_line(problem['answer'])}", problem["answer"])
+        for problem in reversed(problems[:shots])
+    ]
+
+
+def answer_line(answer: str) -> str:
+    """The last line of a reply, in every style."""
+    return f"Answer: \\boxed{{{answer}}}"
+
+
+def _known(style: str) -> str:
+    if style not in _RULES:
+        raise InputError(f"Unknown style {style!r}. The styles are {', '.join(STYLES)}.")
+    return style
+
+
+@cache
+def _problems() -> list[dict[str, str]]:
+    return tomllib.loads(files(__package__).joinpath("demos.toml").read_text(encoding="utf-8"))["demo"]
