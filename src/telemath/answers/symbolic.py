@@ -1,0 +1,111 @@
+"""The worker's script: reads a LaTeX formula on each line, and replies with its fingerprint.
+
+A fingerprint is a formula's value, to 40 digits, at three fixed points. Formulas are equal when their fingerprints
+are. Unlike simplification, this always gives an answer, and the answer is transitive.
+"""
+
+import faulthandler
+import json
+import random
+import re
+import sys
+from contextlib import suppress
+from typing import Any
+
+import sympy
+from latex2sympy2_extended.latex2sympy2 import ConversionConfig, latex2sympy
+
+MEMORY_BYTES = 1 << 30
+DIGITS = 40
+_PRECISION = 150
+_RELATIONS = {"==": ("=", 1), "!=": ("≠", 1), "<": ("<", 1), "<=": ("≤", 1), ">": ("<", -1), ">=": ("≤", -1)}
+
+
+def fingerprint(latex: str) -> list[str]:
+    """The kind of formula ("value", or a relation), then the real and imaginary part of its value at each point."""
+    formula = _parse(latex)
+    if not isinstance(formula, sympy.core.relational.Relational):
+        return ["value", *_digits(_values(formula))]
+    # A relation keeps its meaning when it is scaled; an inequality only by a positive number.
+    kind, sign = _RELATIONS[formula.rel_op]
+    values = _values(sign * (formula.lhs - formula.rhs))
+    scale = values[0] if kind in "=≠" else abs(values[0])
+    if all(value == values[0] for value in values):
+        raise ValueError("a relation without variables")
+    return [kind, *_digits([value / scale for value in values])]
+
+
+def _parse(latex: str) -> Any:
+    latex = re.sub(
+        r"(\d*)\.(\d+)", lambda match: rf"(\frac{{{int(match[1] + match[2])}}}{{1{'0' * len(match[2])}}})", latex
+    )
+    latex = re.sub(r"\\sqrt(\d+|[a-z]|\([^()]*\))", r"\\sqrt{\1}", latex.replace(r"\sqrt ", r"\sqrt"))
+    latex = re.sub(r"\^(\d{2,}|-\d+|\([^()]*\))", r"^{\1}", latex)
+    latex = re.sub(r"(?<![A-Za-z\\])([a-eh-z])(?=\()", r"\1*", latex)  # x(x+1) is a product, f(x) a call
+    for symbol, command in {
+        "*": r"\cdot ",
+        "÷": "/",
+        "≤": r"\le ",
+        "≥": r"\ge ",
+        "≠": r"\ne ",
+        "°": r"*\pi/180",
+    }.items():
+        latex = latex.replace(symbol, command)
+    # The parser hands some pieces of its input to `sympify`, which evaluates them as Python.
+    if not re.fullmatch(r"[A-Za-z0-9\\{}()\[\]+\-*/^_=<>|!, ]+", latex) or re.search(
+        r"\\(?:text|mbox|var(?!phi))|__", latex
+    ):
+        raise ValueError("not a formula")
+    return latex2sympy(latex, normalization_config=None, conversion_config=ConversionConfig(lowercase_symbols=False))
+
+
+def _values(formula: Any) -> list[Any]:
+    return [
+        formula.subs({symbol: _point(symbol.name, index) for symbol in formula.free_symbols}).doit().evalf(_PRECISION)
+        for index in range(3)
+    ]
+
+
+def _point(name: str, index: int) -> Any:
+    """The value of a variable depends on its name alone. The last point is negative, to tell x from |x|."""
+    if name == "i":
+        return sympy.I
+    value = sympy.Float(random.Random(f"{name} {index}").uniform(0.5, 3), _PRECISION)
+    return -value if index == 2 else value
+
+
+def _digits(values: list[Any]) -> list[str]:
+    digits = []
+    for value in values:
+        parts = [part.evalf(_PRECISION) for part in value.as_real_imag()]
+        if not all(part.is_Number and part.is_finite for part in parts):
+            raise ValueError("no finite value")
+        size = max(map(abs, parts))
+        for part in parts:
+            is_noise = part.is_zero or part._prec < 10 or abs(part) * 10 ** (2 * DIGITS) < size
+            digits.append("0" if is_noise else str(sympy.Float(part, DIGITS)))
+    return digits
+
+
+def serve(seconds: float) -> None:
+    """Answer until the input closes, which it does when the parent exits."""
+    with suppress(ImportError, ValueError, OSError):  # Windows and macOS have no such limit
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    replies, sys.stdout = sys.stdout, sys.stderr
+    fingerprint("x+1")
+    print('"ready"', file=replies, flush=True)
+    for line in sys.stdin:
+        # The parent enforces the deadline. This one, which needs no GIL, is for when the parent has been killed.
+        faulthandler.dump_traceback_later(seconds + 1, exit=True)
+        try:
+            reply = fingerprint(json.loads(line))
+        except Exception:  # the parser raises plain Exception
+            reply = None
+        faulthandler.cancel_dump_traceback_later()
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    serve(float(sys.argv[1]))

@@ -1,0 +1,267 @@
+"""Reads an answer into a value: a number, words, a formula, or a group of these."""
+
+import re
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from telemath.errors import LimitError
+from telemath.lang.expression import MAX_DEPTH, value_of
+from telemath.lang.notation import NUMBER, decimal_places, simplify, tokenize
+from telemath.lang.units import MULTIPLIERS, is_label, measure_of
+
+MAX_ANSWER_CHARACTERS = 2_000
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    value: Fraction
+    unit: str | None = field(default=None, compare=False)  # a measure, or "%"
+    places: int = field(default=0, compare=False)  # if it is written as a decimal
+
+
+@dataclass(frozen=True, slots=True)
+class Words:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """An option's letter, with the option's text if that follows."""
+
+    letter: str
+    option: "Value | None" = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Formula:
+    latex: str
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """`kind` is a pair of brackets such as "[)", or "matrix", "row", "set" or "union". The last two have no order."""
+
+    kind: str
+    items: "tuple[Value, ...]"
+
+    @property
+    def ordered(self) -> bool:
+        return self.kind not in ("set", "union")
+
+
+@dataclass(frozen=True, slots=True)
+class Named:
+    """`x = 11` or `x \\in [2, 7]`."""
+
+    name: str
+    value: "Value"
+    equation: Formula
+
+
+Value = Number | Words | Choice | Formula | Group | Named
+
+_BRACKET = r"(?P<open>\\begin\{\w+\}|\\\{|[(\[{])|(?P<close>\\end\{\w+\}|\\\}|[)\]}])"
+_PLAIN_NUMBER = re.compile(rf"[-+]?{NUMBER}")
+_CHOICE = re.compile(r"(?:(?i:option|choice) )?(?:\( ?([A-Ja-j]) ?\)|([A-J])(?:[.):]|$| -(?= [a-z]{2})))(?: (.+))?")
+_NAME = re.compile(r"(?:[A-Za-z]|\\[a-z]+)(?:_\{?\w+\}?)?(?:\([a-z]\))?|[A-Za-z][A-Za-z ]+|\([a-z](?:, ?[a-z])+\)")
+_MATRIX = re.compile(r"[(\[]? ?\\begin\{(?:[pb]?matrix|array\}\{[lcr]+)\}(.*)\\end\{\w+\} ?[)\]]?")
+_INEQUALITY = re.compile(r"([<>≤≥])")
+_HEDGE = re.compile(r"^(?:approximately|about|exactly|≈|=|the answer is|USD|Rs\.?) ?", re.IGNORECASE)
+_UNIT = re.compile(r"(?<![\\A-Za-z])(?:[%°¢]|[A-Za-z]{2,}+(?![({\d])|(?<= )[mgshlLNJWV]\b(?! ?[-+*=]))")
+_ASIDE = re.compile(
+    r" (?:over|in|for|after|during|on|at|from|per|each|every|across|with|when|because|since) .*| \(.*\)$"
+)
+_UNIT_TEXT = re.compile(r"(?:[^\W\d]|[%°¢ ./'’-]|\^\{?-?[123]\}?)+")
+_WORDS = re.compile(r"(?!(?:sqrt|sin|cos|tan|cot|sec|csc|log|exp)\b)[^\W\d]{3,}+(?:\b(?![(^{])|$)")
+_SMALL_NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+    seventeen eighteen nineteen twenty""".split()  # noqa: SIM905
+_PLAIN_FUNCTION = re.compile(r"(?<![\\A-Za-z])(sqrt|sin|cos|tan|cot|sec|csc|log|ln|exp|pi)(?![A-Za-z])")
+_SPELLINGS = [
+    (re.compile(r"(?<![\\A-Za-z])(?:infinity|inf|oo)\b|\+ ?\\infty", re.IGNORECASE), r"\\infty"),
+    (re.compile(r"^(?:all real numbers|\\mathbb ?\{R\}|ℝ)$", re.IGNORECASE), r"(-\\infty,\\infty)"),
+    (re.compile(r"^(?:no (?:real )?solutions?|(?:the )?empty set|\\\{ ?\\\})$", re.IGNORECASE), r"\\emptyset"),
+    (re.compile(r"(?<=[)\]]) ?U ?(?=[(\[])"), r"\\cup"),
+    (re.compile(r"\\langle(.*)\\rangle"), r"(\1)"),
+    (re.compile("<="), "≤"),
+    (re.compile(">="), "≥"),
+]
+
+
+def read(answer: str) -> Value:
+    """The value of an extracted answer. Raises LimitError if it is too long or too deeply nested."""
+    if len(answer) > MAX_ANSWER_CHARACTERS:
+        raise LimitError(f"The answer is longer than the limit of {MAX_ANSWER_CHARACTERS:,} characters.")
+    if _PLAIN_NUMBER.fullmatch(answer) and (number := _number(answer)):
+        return number
+    text = " ".join(simplify(answer).split())
+    for pattern, replacement in _SPELLINGS:
+        text = pattern.sub(replacement, text)
+    return _read(text, 0)
+
+
+def _read(text: str, depth: int) -> Value:
+    if depth > MAX_DEPTH:
+        raise LimitError(f"The answer is nested deeper than the limit of {MAX_DEPTH}.")
+    text, depth = _HEDGE.sub("", text.strip(" .") if text.endswith(".") and text[0] != "." else text.strip()), depth + 1
+    if number := _quantity(text):
+        return number
+    if (choice := _CHOICE.fullmatch(text)) and not re.match(r"(?:or|and)\b|[,&]|\([A-J]\)", choice[3] or ""):
+        return Choice((choice[1] or choice[2]).upper(), _read(choice[3], depth) if choice[3] else None)
+    return _structure(text, depth) or _sentence(text) or _formula(text)
+
+
+def _structure(text: str, depth: int) -> Value | None:
+    """A list, union, relation, matrix, tuple, interval or set."""
+
+    def group(kind: str, parts: list[str]) -> Group:
+        return Group(kind, tuple(_read(part, depth) for part in parts))
+
+    if _is_sentence(text):
+        return None
+    parts = [signed for part in _split(text, r", ?(?:and|or) |[,;]| and | or ") for signed in _both_signs(part)]
+    if len(parts) > 1:
+        listed = group("set", parts)
+        ranges = " or " in text and all(isinstance(item, Group) for item in listed.items) and _INEQUALITY.search(text)
+        return Group("union", listed.items) if ranges else listed
+    if len(parts := _split(text, r"\\cup")) > 1:
+        return group("union", parts)
+    if len(parts := _split(text, r"=|\\in\b")) > 1:
+        equation = _formula(f"{parts[0]}={parts[-1]}")
+        if _NAME.fullmatch(parts[0]):
+            return Named(parts[0], _read(_split(parts[-1], "≈")[0] or parts[-1], depth), equation)
+        return (
+            _read(parts[-1], depth) if value_of(tokenize(parts[0])) is not None and _quantity(parts[-1]) else equation
+        )
+    if len(parts := _split(text, "≈")) > 1:
+        return _read(parts[-1] if _NAME.fullmatch(parts[0]) else parts[0], depth)
+    if interval := _interval(text):
+        return group(interval[0], interval[1:])
+    if matrix := _MATRIX.fullmatch(text):
+        rows = [_split(row, "&") for row in _split(matrix[1], r"\\\\") if row]
+        if len(rows) == 1 or all(len(row) == 1 for row in rows):
+            return group("()", [cell for row in rows for cell in row])
+        return Group("matrix", tuple(group("row", row) for row in rows))
+    if enclosed := _enclosed(text):
+        opening, inner, closing = enclosed
+        if opening in ("{", r"\{"):
+            return _read(inner, depth) if inner else None
+        if len(parts := _split(inner, ",", in_brackets=True)) > 1:
+            return group(opening + closing, parts)
+    return None
+
+
+def _split(text: str, separator: str, in_brackets: bool = False) -> list[str]:
+    """Cut at each `separator` outside brackets. The comma in 1,200 separates only where no other could."""
+    parts, start, depth = [], 0, 0
+    number = "(?!)" if in_brackets and ", " not in text else NUMBER
+    for match in re.finditer(rf"{_BRACKET}|(?P<cut>{separator})|{number}|\\\\", text):
+        depth += (match.lastgroup == "open") - (match.lastgroup == "close")
+        if depth > MAX_DEPTH:
+            raise LimitError(f"The answer is nested deeper than the limit of {MAX_DEPTH}.")
+        if match.lastgroup == "cut" and depth == 0:
+            parts.append(text[start : match.start()].strip())
+            start = match.end()
+    return [*parts, text[start:].strip()]
+
+
+def _enclosed(text: str) -> tuple[str, str, str] | None:
+    """The opening bracket, the inside and the closing bracket, if one pair holds all of `text`."""
+    brackets = list(re.finditer(_BRACKET, text))
+    depth = 0
+    for bracket in brackets:
+        depth += 1 if bracket.lastgroup == "open" else -1
+        if depth <= 0:
+            first = brackets[0]
+            whole = depth == 0 and first.start() == 0 and bracket.end() == len(text)
+            return (first[0], text[first.end() : bracket.start()].strip(), bracket[0]) if whole else None
+    return None
+
+
+def _both_signs(text: str) -> list[str]:
+    if text.count(r"\pm") != 1 or text.startswith(r"\{"):
+        return [text]
+    return [re.sub(r"^\+ ?", "", text.replace(r"\pm", sign)) for sign in "+-"]
+
+
+def _interval(text: str) -> list[str] | None:
+    """The brackets and the two ends of an inequality in one letter, such as 2 ≤ x < 9."""
+    parts = [part.strip() for part in _INEQUALITY.split(text)]
+    if set(parts[1::2]) <= set(">≥"):
+        parts = [{">": "<", "≥": "≤"}.get(part, part) for part in reversed(parts)]
+    is_letter = [len(part) == 1 and part.isalpha() for part in parts]
+    if is_letter == [True, False, False]:
+        parts = [r"-\infty", "<", *parts]
+    elif is_letter == [False, False, True]:
+        parts = [*parts, "<", r"\infty"]
+    elif is_letter != [False, False, True, False, False]:
+        return None
+    low, above, letter, below, high = parts
+    if not {above, below} <= set("<≤") or letter in tokenize(f"{low} {high}"):
+        return None
+    return [("(" if above == "<" else "[") + (")" if below == "<" else "]"), low, high]
+
+
+def _number(text: str, unit: str | None = None, multiplier: int = 1) -> Number | None:
+    value = value_of(tokenize(text))
+    if value is None:
+        return None
+    is_decimal = multiplier == 1 and "e" not in text.lower() and _PLAIN_NUMBER.fullmatch(text)
+    return Number(Fraction(value * multiplier), unit, decimal_places(text) if is_decimal else 0)
+
+
+def _quantity(text: str) -> Value | None:
+    """A number, or a constant such as 12\\pi, with any words that say what it counts."""
+    first, _, rest = text.partition(" ")
+    if first.lower() in _SMALL_NUMBERS and not set(rest.lower().split()) & set(_SMALL_NUMBERS):
+        text = f"{_SMALL_NUMBERS.index(first.lower())} {rest}".strip()
+    unit = _UNIT.search(text)
+    if unit is None:
+        return _number(text)
+    amount, label = text[: unit.start()].strip().removesuffix(" ("), text[unit.start() :]
+    if not amount:
+        return None
+    label = label if " or " in label else _ASIDE.sub("", label)
+    words = re.findall(r"[%°¢]|[^\W\d]+", label.lower().replace("per cent", "%").replace("percent", "%"))
+    multiplier = 1
+    while words and words[0] in MULTIPLIERS:
+        multiplier *= MULTIPLIERS[words.pop(0)]
+    if not _UNIT_TEXT.fullmatch(label.removesuffix(")")) or not all(map(is_label, words)):
+        return None
+    touching = text[unit.start() - 1] != " " and label[0].isalpha()
+    if touching and not measure_of(words[0] if words else "") and label not in ("st", "nd", "rd", "th"):
+        return None  # 2ab is a product
+    if words and words[0] in ("am", "pm", "bc"):
+        return None
+    measure = "%" if "%" in words[:1] else next(filter(None, map(measure_of, words[:2])), None)
+    if number := _number(amount, measure, multiplier):
+        return number
+    is_constant = multiplier == 1 and re.fullmatch(r"(?:\\(?:pi|sqrt|frac)|[-+*/(){}\d. ])*[\di})]", amount)
+    return _formula(amount) if is_constant and "\\" in amount else None
+
+
+def _is_sentence(text: str) -> bool:
+    return len([word for word in text.split() if word.isalpha() and len(word) > 1 and word not in ("and", "or")]) > 3
+
+
+def _sentence(text: str) -> Value | None:
+    """Words. If they hold one number and do nothing to it, as in "She has 45 apples", that number."""
+    if not any(_WORDS.match(word) for word in text.split()) and text.lower() not in ("no", "up"):
+        return None
+    words = text.replace(", ", " ").split()
+    starts = [
+        index for index, word in enumerate(words) if not word.replace("'", "").replace("’", "").rstrip(".").isalpha()
+    ]
+    if starts and starts[0] > 1 and all(map(is_label, words[: starts[0]])):
+        tail = " ".join(words[starts[0] :])
+        if len(re.findall(NUMBER, text)) == len(re.findall(NUMBER, tail.split()[0])) and (number := _quantity(tail)):
+            return number
+    return Words(re.sub(r"^(?:the|an?) ", "", text.casefold().strip("\"'“”!")))
+
+
+def _formula(text: str) -> Formula:
+    latex = _PLAIN_FUNCTION.sub(r"\\\1 ", text)
+    return Formula(re.sub(r"(\\[A-Za-z]++) ++(?=[A-Za-z])|(?<!\d) | (?!\d)", _keep_needed_space, latex))
+
+
+def _keep_needed_space(match: re.Match[str]) -> str:
+    return f"{match[1]} " if match[1] else ""

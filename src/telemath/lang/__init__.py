@@ -1,0 +1,1 @@
+"""TeleMathLang: its keywords, parser, validator, exact arithmetic and prompt styles."""

@@ -1,0 +1,105 @@
+"""Reduces the many ways to write maths (LaTeX, Unicode, Markdown, money) to one, and cuts it into tokens."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+
+NUMBER = r"(?:[1-9][0-9]{0,2}(?:,[0-9]{3})++(?![0-9])|[0-9]++|(?=\.[0-9]))(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?"
+
+_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻", "0123456789+-")
+_CHARACTERS = str.maketrans(
+    dict.fromkeys("−–‐‑", "-")
+    | dict.fromkeys("×·⋅∙∗✕", "*")
+    | dict.fromkeys("€£¥₹", "$")
+    | dict.fromkeys("\u200b\ufeff", "")
+    | {chr(0xFEE0 + code): chr(code) for code in range(0x21, 0x7F)}  # full-width forms
+    | {chr(0x2080 + digit): f"_{digit}" for digit in range(10)}
+    | {"\u00a0": " ", "\u2009": r"\,", "\u202f": r"\,", "⁄": "/", "。": ". ", "√": r"\sqrt ", "∅": r"\emptyset "}
+    | {"π": r"\pi ", "∞": r"\infty ", "∪": r"\cup ", "±": r"\pm ", "∈": r"\in ", "θ": r"\theta "}
+)
+_COMMANDS = (
+    dict.fromkeys(["left", "right", "big", "Big", "bigl", "bigr", "Bigl", "Bigr", "displaystyle", "!"], "")
+    | dict.fromkeys(["boxed", "fbox", "(", ")", "[", "]"], "")
+    | dict.fromkeys([",", ";", ":", " ", "quad", "qquad"], " ")
+    | dict.fromkeys(["dfrac", "tfrac", "cfrac"], r"\frac")
+    | dict.fromkeys(["dbinom", "tbinom"], r"\binom")
+    | dict.fromkeys(["$", "euro", "pounds"], "$")
+    | dict.fromkeys(["le", "leq", "leqslant"], "≤")
+    | dict.fromkeys(["ge", "geq", "geqslant"], "≥")
+    | {"times": "*", "cdot": "*", "div": "÷", "%": "%", "degree": "°", "approx": "≈", "ne": "≠", "neq": "≠"}
+    | {"lt": "<", "gt": ">", "varnothing": r"\emptyset", "lbrace": r"\{", "rbrace": r"\}"}
+)
+
+
+def _vulgar_fraction(match: re.Match[str]) -> str:
+    top, bottom = unicodedata.normalize("NFKC", match[0]).split("⁄")
+    return rf"\frac{{{top}}}{{{bottom}}}"
+
+
+def _repeating_decimal(match: re.Match[str]) -> str:
+    whole, fixed, cycle = match.groups()
+    return rf"({whole or 0}.{fixed}0+\frac{{{cycle}}}{{{'9' * len(cycle)}{'0' * len(fixed)}}})"
+
+
+_Rewrite = tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]
+_UNICODE: list[_Rewrite] = [
+    (re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻]+"), lambda match: f"^{{{match[0].translate(_SUPERSCRIPTS)}}}"),
+    (re.compile("[¼-¾⅐-⅞]"), _vulgar_fraction),
+]
+_LATEX: list[_Rewrite] = [
+    (re.compile(r"(?<=\d)(?:,\\! ?|\\[, ])(?=\d{3}(?!\d))"), ""),
+    (re.compile(r"\^ ?(?:\\circ|\{\\circ\})"), "°"),
+    (re.compile(r"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it)|mbox) ?\{([^{}]*+)\}"), r" \1 "),
+    (re.compile(r"\\([A-Za-z]++|.)"), lambda match: _COMMANDS.get(match[1], match[0])),
+    (re.compile(r"\\frac ?(\w|\{[^{}]*+\}) ?(\w|(?=\{))"), lambda m: rf"\frac{_braced(m[1])}{_braced(m[2])}"),
+    (re.compile(r"(?<!\d)(\d*+)\.(\d*+)\\(?:overline|bar) ?\{(\d++)\}"), _repeating_decimal),
+]
+_BOLD = re.compile(r"(?<![\w)])\*\*(?! )|(?<! )\*\*(?![\w(]|-\d)")
+_LETTER_TIMES = re.compile(r"(?<=[\d%)]) [xX] (?=[\d(]|\.\d)|(?<=\d)(?<!\b0)[xX](?=\d)")
+_TOKEN = re.compile(
+    rf"""{NUMBER}
+    | [^\W\d]\w*+\(?                # a word, or the opening of a call such as f(
+    | \\[A-Za-z]++ | \\.
+    | (?<=\d)[,:](?=\d)\d           # a decimal comma, a ratio or a time of day: not arithmetic
+    | \ / | /\  | (?<=\d)\ [(:]     # the space matters in 6 / 1/2, 12 (3 * 4) and 3 : 4
+    | \.\.++ | [-=]> | [<>!=]= | \S""",
+    re.VERBOSE,
+)
+_SYNONYMS = {" /": "÷", "/ ": "÷", "==": "=", "<=": "≤", ">=": "≥", "!=": "≠"}
+
+
+def _braced(argument: str) -> str:
+    return f"{{{argument}}}" if len(argument) == 1 else argument
+
+
+def simplify(text: str) -> str:
+    """`text` with one spelling for each symbol, and without money signs, maths delimiters, spacing or emphasis."""
+    if not text.isascii():
+        for pattern, replacement in _UNICODE:
+            text = pattern.sub(replacement, text)
+        text = text.translate(_CHARACTERS)
+    text = text.replace("{,}", ",")
+    if "\\" in text:
+        for pattern, replacement in _LATEX:
+            text = pattern.sub(replacement, text)
+    if "**" in text:
+        text = _BOLD.sub("", text).replace("**", "^")
+    text = text.replace("$", "").replace("`", "")
+    return _LETTER_TIMES.sub(" * ", text) if "x" in text or "X" in text else text
+
+
+def tokenize(text: str) -> list[str]:
+    """The numbers, words and symbols of `text`. "/" is a slash with no space around it, and "÷" any other division."""
+    return [_SYNONYMS.get(token, token) for token in _TOKEN.findall(simplify(text)) if token not in "°&"]
+
+
+def is_number(token: str) -> bool:
+    return "0" <= token[-1] <= "9" and ("0" <= token[0] <= "9" or token[0] == ".")
+
+
+def is_word(token: str) -> bool:
+    return token[0].isalpha() and token[-1] != "("
+
+
+def decimal_places(number: str) -> int:
+    return len(number.partition(".")[2])
