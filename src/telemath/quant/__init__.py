@@ -1,0 +1,1 @@
+"""Nested checkpoints: their format, and how they are made."""

@@ -1,0 +1,143 @@
+"""Quantizes a model into a folder, one layer at a time."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+from safetensors import safe_open
+from torch import Tensor
+from torch.nn.functional import pad
+
+from telemath.quant.checkpoint import write_arrays
+from telemath.quant.format import ENDS, GROUP, HEAD_PLANES, LAYER, PLANES, TILE, Input, Level, Part, layer_file, padded
+from telemath.quant.planes import pack, tiled
+from telemath.quant.reference import Reference, linear
+from telemath.quant.rounding import Quantized, Rounding
+from telemath.quant.store import write_atomically
+from telemath.quant.transform import Transform
+
+WIDTHS = tuple(range(2, PLANES + 1))
+PROGRESS = "progress.safetensors"
+"""The hidden states after the last finished layer, from which a killed conversion goes on."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: Callable[[], Rounding] = Rounding
+    extra_planes: Callable[[int, str], int] = lambda layer, matrix: 0
+    """How many more planes than the width a layer's matrix reads."""
+
+
+@torch.inference_mode()
+def convert(
+    reference: Reference,
+    folder: Path,
+    recipe: Recipe,
+    calibration: Sequence[Sequence[int]],
+    held_out: Sequence[Sequence[int]],
+    track: Callable[[range], Iterable[int]] = iter,
+) -> tuple[dict[str, Part], list[NDArray[np.float32]]]:
+    """Write the weight files. Returns their descriptions, and the unquantized model's logits on `held_out`."""
+    parts, states = _resume(folder, reference) or ({}, reference.embed([*calibration, *held_out]))
+    for index in track(range(len(parts), reference.architecture.layers)):
+        layer, methods = reference.layer(index), {source: recipe.method() for source in LAYER}
+        for number, state in enumerate(states):
+            watch = (lambda source, x, seen=methods: seen[source].watch(x)) if number < len(calibration) else None
+            states[number] = reference.run(layer, state, watch)
+        extra = {name: recipe.extra_planes(index, name) for names in LAYER.values() for name in names}
+        parts[layer_file(index)] = _layer(layer, methods, extra).write(folder / layer_file(index))
+        _save_progress(folder, parts, states)
+
+    parts[ENDS] = _ends(reference, states[: len(calibration)]).write(folder / ENDS)
+    return parts, [reference.logits(state).cpu().numpy() for state in states[len(calibration) :]]
+
+
+@dataclass
+class _File:
+    """The arrays and the description of one safetensors file, as they are gathered."""
+
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    inputs: dict[str, Input] = field(default_factory=dict)
+    levels: dict[str, dict[int, Level]] = field(default_factory=dict)
+
+    def add_input(self, source: str, transform: Transform, norm: Tensor | None) -> None:
+        self.inputs[source] = Input(group=GROUP, rotation=transform.rotation)
+        self.arrays[f"{source}.scales"] = _array(transform.scales)
+        if norm is not None:
+            self.arrays[f"{source}.norm"] = _array(norm, GROUP)
+
+    def add_matrix(self, name: str, quantized: Quantized, planes_at: Callable[[int], int]) -> None:
+        unit = float(quantized.scales.max()) / 1024  # keeps the scales well within the range of 16-bit floats
+        self.arrays[f"{name}.planes"] = pack(_array(quantized.codes, TILE))
+        self.arrays[f"{name}.scales"] = tiled(_array(quantized.scales / unit, TILE))
+        levels = {width: quantized.levels[min(planes_at(width), PLANES)] for width in WIDTHS}
+        self.levels[name] = {width: old.model_copy(update={"step": old.step * unit}) for width, old in levels.items()}
+
+    def write(self, path: Path) -> Part:
+        write_arrays(path, self.arrays)
+        return Part(inputs=self.inputs, levels=self.levels)
+
+
+def _layer(layer: Any, methods: dict[str, Rounding], extra_planes: Mapping[str, int]) -> _File:
+    file, norms = _File(), {"attention": layer.input_layernorm.weight, "mlp": layer.post_attention_layernorm.weight}
+    for source, names in LAYER.items():
+        method, modules = methods.pop(source), {name: linear(layer, name) for name in names}
+        powers = [module.weight.square().mean(0) for module in modules.values()]
+        transform = method.transform(torch.stack([power / power.mean().clamp_min(1e-30) for power in powers]).sum(0))
+        file.add_input(source, transform, norms.get(source))
+        for name, module in modules.items():
+            file.add_matrix(name, method.quantize(module.weight, transform), extra_planes[name].__add__)
+            if module.bias is not None:
+                file.arrays[f"{name}.bias"] = _array(module.bias, TILE)
+    if hasattr(layer.self_attn, "q_norm"):
+        file.arrays["head_norms"] = _array(torch.stack([layer.self_attn.q_norm.weight, layer.self_attn.k_norm.weight]))
+    return file
+
+
+def _ends(reference: Reference, states: Sequence[Tensor]) -> _File:
+    """The head never drops below 6 bits, where rounding is enough."""
+    file, method, norm = _File(), Rounding(), reference.final_norm()
+    for state in states:
+        method.watch(norm(state))
+    # Softmax ignores a shift of all logits, so the rows' common part need not be stored, nor add to their error.
+    mean = torch.stack([rows.sum(0) for rows in reference.head()]).sum(0) / reference.architecture.vocab_size
+    transform = method.transform(torch.stack([(rows - mean).square().sum(0) for rows in reference.head()]).sum(0))
+    chunks = [method.quantize(rows - mean, transform) for rows in reference.head()]
+    head = Quantized(torch.cat([q.codes for q in chunks]), torch.cat([q.scales for q in chunks]), chunks[0].levels)
+    file.add_input("final", transform, norm.get_parameter("weight"))
+    file.add_matrix("head", head, lambda width: max(width, HEAD_PLANES))
+
+    codes, scales = [], []
+    for rows in reference.embeddings():
+        groups = pad(rows, (0, -rows.shape[1] % GROUP)).reshape(len(rows), -1, GROUP)
+        scales.append(groups.abs().amax(-1).clamp_min(1e-30) / 127)
+        codes.append((groups / scales[-1][..., None]).round().to(torch.int8))
+    file.arrays["embeddings"], file.arrays["embeddings.scales"] = _array(torch.cat(codes)), _array(torch.cat(scales))
+    file.arrays["frequencies"] = _array(reference.frequencies)
+    return file
+
+
+def _array(tensor: Tensor, multiple: int = 1) -> NDArray[Any]:
+    """With zero rows added up to a multiple."""
+    array = tensor.cpu().numpy()
+    extra = padded(len(array), multiple) - len(array)
+    return np.pad(array, [(0, extra)] + [(0, 0)] * (array.ndim - 1)) if extra else array
+
+
+def _save_progress(folder: Path, parts: Mapping[str, Part], states: Sequence[Tensor]) -> None:
+    tensors = {str(number): state.cpu().contiguous() for number, state in enumerate(states)}
+    described = {name: part.model_dump_json() for name, part in parts.items()}
+    write_atomically(folder / PROGRESS, safetensors.torch.save(tensors, described))
+
+
+def _resume(folder: Path, reference: Reference) -> tuple[dict[str, Part], list[Tensor]] | None:
+    if not (folder / PROGRESS).exists():
+        return None
+    with safe_open(folder / PROGRESS, "pt") as file:
+        parts = {name: Part.model_validate_json(text) for name, text in sorted(file.metadata().items())}
+        return parts, [file.get_tensor(str(n)).to(reference.device, copy=True) for n in range(len(file.keys()))]
