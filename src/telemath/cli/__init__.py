@@ -4,9 +4,13 @@ import sys
 
 import typer
 
+from telemath.cli.eval import eval_command
+from telemath.cli.solve import solve_command
 from telemath.errors import TelemathError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command("solve")(solve_command)
+app.command("eval")(eval_command)
 
 
 @app.callback()
