@@ -6,13 +6,13 @@ from telemath.lang.arithmetic import result_after
 from telemath.lang.keywords import keyword_of
 from telemath.policy import Action, Force, Policy, Stop, Token, Vocabulary
 from telemath.tsar.masks import Mask, masks_for
-from telemath.tsar.text import END_THINK, Box, Loop, ThinkBlock
+from telemath.tsar.text import ANSWER_LINE, CLOSE, Box, Loop, ThinkBlock
 
 MAX_LINES = 100
 """A trace this long is taken to loop, even if its lines differ."""
 
-_ANSWER = "Answer: \\boxed"  # the brace is left to the model, as tokenizers join it to what follows
-_ANSWER_TOKENS = 24  # room for the line break, `_ANSWER` and the box
+_LOOP_SPAN = 160  # characters
+_ANSWER_TOKENS = 24  # room for the line break, `ANSWER_LINE` and the box
 _LINE_TOKENS = 24  # room that a new line should have before that
 
 
@@ -34,11 +34,12 @@ class Checked(Policy):
         self._left = max_tokens
         self._reserve = min(_ANSWER_TOKENS * (2 if free_after_answer else 1), max_tokens // 2)
         self._line_room = min(_LINE_TOKENS, max_tokens // 4)
+        self._trace_room = min(4 * _LINE_TOKENS, max_tokens // 4)
         self._block = ThinkBlock(thinking)
-        self._loop = Loop(repeats=3, span=160)
+        self._loop = Loop(repeats=3, span=_LOOP_SPAN)
         self._lines: list[str] = []
         self._line = ""
-        self._fresh = True  # nothing has been written since the start of the reply or the end of the think block
+        self._written = 0  # characters since the start of the reply or the end of the think block
         self._box: Box | None = None
         self._result: str | None = None  # the line as it reads with the result that was last asked for
 
@@ -52,13 +53,15 @@ class Checked(Policy):
             if not self._box.depth:
                 return masks.before_box
             return masks.box if self._box.content else masks.empty_box
-        if self._fresh:
-            return masks.after_thinking if self._block.closed else masks.first
+        if self._block.closed and not line and self._written < len("\n\n"):
+            return masks.after_thinking
+        if not self._written:
+            return masks.first
         if line in masks.keyword:
             return masks.keyword[line]
         if self._result is not None and line.removeprefix(self._result) in ("", ".", ",", "/"):
             return masks.after_result
-        return masks.body if line.partition(":")[2].strip() else masks.blank_body
+        return masks.body if self._has_body() else masks.blank_body
 
     def accept(self, token: Token) -> Action | None:
         self._left -= 1
@@ -71,10 +74,10 @@ class Checked(Policy):
         if token.forced or self._block.in_tag:  # after a forced token more may be waiting
             return None
         if self._block.inside:
-            return self._cut("budget", f"\n{END_THINK}\n\n") if self._left <= self._reserve + self._line_room else None
-        if self._line and _ANSWER.startswith(self._line) and self._line.startswith("Answer"):
-            return self._force(_ANSWER.removeprefix(self._line))
-        return self._wrap_up() or self._calculate(token.text)
+            return self._cut("budget", CLOSE) if self._left <= self._reserve + self._trace_room else None
+        if self._line.startswith("Answer") and ANSWER_LINE.startswith(self._line):
+            return self._force(ANSWER_LINE.removeprefix(self._line))
+        return self._calculate(token.text) or self._wrap_up()
 
     def _read(self, char: str) -> None:
         if self._box is not None:
@@ -83,11 +86,11 @@ class Checked(Policy):
                 self._loop.feed(char)
             return
         if self._block.feed(char):
-            self._line, self._fresh = "", True
+            self._line, self._written = "", 0
             return
         if self._block.inside:
             return
-        self._fresh = False
+        self._written += 1
         self._loop.feed(char)
         if char == "\n":
             if self._line.strip():
@@ -98,18 +101,20 @@ class Checked(Policy):
         if self._line == self._result:
             self.results += 1
         if self._line.endswith("\\boxed") and keyword_of(self._line) == "Answer":
-            self._box, self._loop = Box(), Loop(repeats=3, span=160)
+            self._box, self._loop = Box(), Loop(repeats=3, span=_LOOP_SPAN)
+
+    def _has_body(self) -> bool:
+        return bool(self._line.partition(":")[2].strip())
 
     def _wrap_up(self) -> Force | None:
         """Moves to the answer if the trace loops or runs out of room; between two lines where that is possible."""
-        opening = f"\n{_ANSWER}" if self._line else _ANSWER
-        if self._line in self._masks.keyword and self._line:
-            return None
-        if self._loop.found or len(self._lines) >= MAX_LINES:
-            return self._cut("loop", opening)
-        if self._left <= self._reserve + (0 if self._line else self._line_room):
-            return self._cut("budget", opening)
-        return None
+        if not self._line:
+            if self._loop.found or len(self._lines) >= MAX_LINES:
+                return self._cut("loop", ANSWER_LINE)
+            return self._cut("budget", ANSWER_LINE) if self._left <= self._reserve + self._line_room else None
+        if self._loop.found and len(self._line) > _LOOP_SPAN:
+            return self._cut("loop", f"\n{ANSWER_LINE}")
+        return self._cut("budget", f"\n{ANSWER_LINE}") if self._left <= self._reserve and self._has_body() else None
 
     def _calculate(self, text: str) -> Force | None:
         """Writes the result if the last token's `text` has an equals sign, then at most the result's start."""
@@ -118,16 +123,17 @@ class Checked(Policy):
             return None
         result = result_after(before + sign, self._lines)
         begun = after.lstrip(" $")
-        if result is None or not result.startswith(begun) or result == begun:
+        if result is None or not result.startswith(begun):
             return None
         rest = (" " if not after and before.endswith(" ") else "") + result.removeprefix(begun)
+        tokens = self._vocabulary.encode(rest) if rest else []
+        spare = self._left - self._reserve - len(tokens)
+        if spare < -(self._reserve // 4):  # a short result may borrow from the answer's room
+            return self._cut("budget", f"\n{ANSWER_LINE}")
         self._result = self._line + rest
-        action = self._force(rest)
-        if len(action.tokens) < self._left - self._reserve:
-            return action
-        if len(action.tokens) <= self._left - self._reserve * 3 // 4:  # a short result may borrow from the answer
-            return self._cut("budget", f"{rest}\n{_ANSWER}")
-        return self._cut("budget", f"\n{_ANSWER}")
+        if spare <= 0:
+            return self._cut("budget", f"{rest}\n{ANSWER_LINE}")
+        return Force(tokens) if tokens else None
 
     def _cut(self, reason: Literal["budget", "loop"], text: str) -> Force:
         self.cut = reason

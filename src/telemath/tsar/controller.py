@@ -7,11 +7,19 @@ from telemath.card import ErrorCard
 from telemath.policy import Action, Force, Policy, Probe, Token, Vocabulary
 from telemath.tsar.confidence import Reading, confidence, keywords, split_words
 from telemath.tsar.exits import ANSWER_PROBE, AskAnswer, Exit, rule
-from telemath.tsar.phases import Phase
+from telemath.tsar.phases import DEFAULT, PAPER, Phase
 from telemath.tsar.precision import schedule
 from telemath.tsar.progress import Progress
 from telemath.tsar.report import ExitReason, Report, ThoughtReport
-from telemath.tsar.settings import Confidence, EarlyExit, Precision, resolve_early_exit, resolve_precision
+from telemath.tsar.settings import (
+    Confidence,
+    EarlyExit,
+    PaperExit,
+    PaperPrecision,
+    Precision,
+    resolve_early_exit,
+    resolve_precision,
+)
 from telemath.tsar.text import Box
 from telemath.tsar.thoughts import Event, Segmenter
 
@@ -39,7 +47,8 @@ class Tsar(Policy):
         self._vocabulary = vocabulary
         self.width = self.prompt_width = self._schedule.width
 
-        self._reply = Segmenter(thinking)
+        as_paper = isinstance(widths, PaperPrecision) or isinstance(exits, PaperExit)
+        self._reply = Segmenter(thinking, PAPER if as_paper else DEFAULT)
         self._progress = Progress()
         self._ended: list[tuple[int, Reading]] = []  # the width and reading at the end of each finished thought
         self._token_ends: list[int] = []  # in characters

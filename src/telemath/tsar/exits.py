@@ -10,13 +10,13 @@ from telemath.tsar.confidence import certainty, stable
 from telemath.tsar.progress import Progress
 from telemath.tsar.report import ExitReason
 from telemath.tsar.settings import AutoExit, DeerExit, ExitSettings, NoThinkingExit, PaperExit, S1Exit
-from telemath.tsar.text import END_THINK, Box, Loop
+from telemath.tsar.text import ANSWER_LINE, CLOSE, Box, Loop
 from telemath.tsar.thoughts import Segmenter
 
-CLOSE = f"\n{END_THINK}\n\n"
 FINISHED = "Okay, I think I have finished thinking."
+FINISH = f"\n\n{FINISHED}{CLOSE}"
 FINAL_ANSWER = "**Final Answer**\n"
-ANSWER_PROBE = f"\n\n{FINAL_ANSWER}\\boxed"  # the brace is left to the model, as tokenizers join it to what follows
+ANSWER_PROBE = f"\n\n{FINAL_ANSWER}\\boxed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +61,14 @@ def probed_answer(tokens: Sequence[Token]) -> tuple[str, float]:
     return (box.content, fmean(probabilities)) if box.closed and box.content and probabilities else ("", 0.0)
 
 
+def complete(progress: Progress, reply: Segmenter) -> bool:
+    """Algorithm 1's PC: something was computed, and the thought that has just ended rounds it off.
+
+    In a think block its last sentence must conclude, since there an SV sentence is as often a doubt as a result.
+    """
+    return bool(progress.finished["SC"]) and reply.phase in (("CF",) if reply.block.inside else ("SV", "CF"))
+
+
 class Auto(Rule):
     def __init__(self, settings: AutoExit, max_tokens: int) -> None:
         self._settings = settings
@@ -82,13 +90,13 @@ class Auto(Rule):
         self._loop.feed(text)
         if progress.tokens >= self._deadline:
             return Exit("budget", CLOSE)
-        return Exit("loop", f"\n\n{FINISHED}{CLOSE}") if self._loop.found else None
+        return Exit("loop", FINISH) if self._loop.found else None
 
     def probed(self, tokens: Sequence[Token]) -> Exit | None:
         answer, probability = probed_answer(tokens)
         self._answers.append(answer)
         agreed = self._answers[-self._settings.agreement :].count(answer) == self._settings.agreement
-        return Exit("probe", f"\n\n{FINISHED}{CLOSE}") if agreed and probability > self._settings.threshold else None
+        return Exit("probe", FINISH) if agreed and probability > self._settings.threshold else None
 
 
 class Paper(Rule):
@@ -102,13 +110,12 @@ class Paper(Rule):
             progress.confidence(s.confidence) >= s.tau_e
             and progress.t - 1 >= s.t_min  # Algorithm 1 counts the thought that just ended only after this test
             and stable(certainties, s.window, s.spread)
-            and progress.phase in ("SV", "CF")  # PC: something was computed, and has now been checked or concluded
-            and progress.finished["SC"]
+            and complete(progress, reply)
         ):
             return None
         if not reply.block.inside:
-            return Exit("confidence", "Answer: \\boxed")
-        return Exit("confidence", f"\n\n{FINISHED}{CLOSE}" if s.phrase == "finished" else f"\n\n{FINAL_ANSWER}")
+            return Exit("confidence", ANSWER_LINE)
+        return Exit("confidence", FINISH if s.phrase == "finished" else f"\n\n{FINAL_ANSWER}")
 
 
 class Deer(Rule):
@@ -128,7 +135,7 @@ class S1(Rule):
         self._budget = settings.budget
 
     def thinking(self, progress: Progress, text: str) -> Exit | None:
-        return Exit("budget", f"{CLOSE}Final Answer:") if progress.tokens >= self._budget else None
+        return Exit("budget", CLOSE) if progress.tokens >= self._budget else None
 
 
 class NoThinking(Rule):

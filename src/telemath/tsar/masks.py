@@ -14,7 +14,7 @@ from telemath.tsar.text import THINK
 
 Mask = NDArray[np.bool_]
 
-_RUNS_PAST_LINE_END = re.compile(r"\n[^\n]")
+_NOT_IN_A_LINE = re.compile(r"\n[^\n]|^\Z|^<[|｜].*[|｜]>$|</?think>")  # runs into the next line, or is no text
 _GOES_ON_WITH_DIGITS = re.compile(r"[.,/]?\d")
 
 
@@ -33,7 +33,7 @@ class Masks:
             return mask
 
         self.thinking = ~only(token for token in vocabulary.eos if token < len(pieces))
-        self.body = self.thinking & where(lambda piece: piece and not _RUNS_PAST_LINE_END.search(piece))
+        self.body = self.thinking & ~where(_NOT_IN_A_LINE.search)
         one_line = where(lambda piece: "\n" not in piece)
         closing = where(lambda piece: piece.lstrip().startswith("}"))
 

@@ -4,6 +4,9 @@ from collections import deque
 
 THINK = "<think>"
 END_THINK = "</think>"
+CLOSE = f"\n{END_THINK}\n\n"
+ANSWER_LINE = "Answer: \\boxed"
+"""Forced text stops short of the brace, which tokenizers join to what follows it."""
 
 
 class ThinkBlock:

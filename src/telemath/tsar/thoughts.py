@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from telemath.lang.keywords import keyword_of
-from telemath.tsar.phases import PHASE_OF_KEYWORD, Phase, classify
+from telemath.tsar.phases import DEFAULT, PHASE_OF_KEYWORD, Classifier, Phase
 from telemath.tsar.text import END_THINK, ThinkBlock
 
 SPLIT_WORDS = ("Wait", "Alternatively", "Hmm", "But", "However", "Actually", "Hold")
@@ -13,7 +13,7 @@ SPLIT_WORDS = ("Wait", "Alternatively", "Hmm", "But", "However", "Actually", "Ho
 
 _SPLIT_WORDS = {word.lower(): word for word in SPLIT_WORDS}
 _FENCE = "```"
-_LONGEST_HEAD = 32  # characters up to the colon of a line such as "  12. **Contradiction:**"
+_LONGEST_HEAD = 48  # characters up to the colon of a line such as "12. **Case 2 (n is odd):**"
 
 
 @dataclass(slots=True)
@@ -46,7 +46,7 @@ class Segmenter:
     `Answer:` line. Code fences hold no transitions, and nothing after a think block is reasoning.
     """
 
-    def __init__(self, thinking: bool) -> None:
+    def __init__(self, thinking: bool, classify: Classifier = DEFAULT) -> None:
         self.block = ThinkBlock(thinking)
         self.thoughts: list[Thought] = []
         self.phase: Phase | None = None
@@ -54,6 +54,7 @@ class Segmenter:
         self.next_opener = ""
         """The split word that ended the last thought of a think block."""
         self.has_code = False
+        self._classify = classify
         self._chars: list[str] = []
         self._finished = False
         self._fenced = False
@@ -74,7 +75,7 @@ class Segmenter:
     def final_phase(self, thought: Thought) -> Phase:
         """The phase that `thought` has, or would have if the reply ended here."""
         if thought.end is None and self.block.inside:
-            return classify(self.text(thought.start), thought.phase)
+            return self._classify(self.text(thought.start), thought.phase)
         return thought.phase
 
     def feed(self, text: str) -> Iterator[Event]:
@@ -118,7 +119,7 @@ class Segmenter:
         elif not char.isspace() and char != "*":
             self._word = None
         if self._word is None and (char == "\n" or (char.isspace() and self._chars[-2] in ".?!")):
-            self.phase = classify(self.text(self._sentence), self.phase or "PD")
+            self.phase = self._classify(self.text(self._sentence), self.phase or "PD")
             self._sentence, self._word = len(self), ""
 
     def _says_something(self) -> bool:
@@ -140,7 +141,7 @@ class Segmenter:
 
     def _head(self, char: str) -> Iterator[Event]:
         """Reads a line up to the point where it is known to be a step or not."""
-        if char.isalpha() and self._word == "":
+        if char.isalpha() and self._word == "" and not self.block.in_tag:
             self._word = None
             yield Event.SENTENCE
         if char in ":：\n" or len(self) - self._line > _LONGEST_HEAD:
@@ -168,12 +169,12 @@ class Segmenter:
 
     def _close_free_text(self, end: int) -> None:
         thought = self.thoughts[-1]
-        thought.end, thought.phase = end, classify(self.text(thought.start, end), thought.phase)
+        thought.end, thought.phase = end, self._classify(self.text(thought.start, end), thought.phase)
 
 
-def segment(reply: str, *, thinking: bool = False) -> list[tuple[Phase, str]]:
+def segment(reply: str, *, thinking: bool = False, classify: Classifier = DEFAULT) -> list[tuple[Phase, str]]:
     """The phase and text of each thought in a finished reply."""
-    segmenter = Segmenter(thinking)
+    segmenter = Segmenter(thinking, classify)
     for _ in segmenter.feed(reply):
         pass
     texts = ((thought, segmenter.text(thought.start, thought.end).strip()) for thought in segmenter.thoughts)
