@@ -1,7 +1,6 @@
 """Prompt styles: TeleMathLang and the four that the paper compares it with, all on the same worked problems."""
 
 import tomllib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -42,21 +41,15 @@ def messages(question: str, style: str = "telemathlang", shots: int = DEFAULT_SH
     >>> [message["role"] for message in messages("What is 6 * 7?", shots=1)]
     ['system', 'user', 'assistant', 'user']
     """
-    examples = [(demo.question, demo.reasoning) for demo in demos(style, shots)]
-    return chat(system_prompt(style), examples, question)
-
-
-def chat(system: str, examples: Iterable[tuple[str, str]], question: str) -> list[dict[str, str]]:
-    """Lay out a system prompt, (question, reply) pairs and a question as chat turns."""
-    turns = [("system", system)]
-    for asked, reply in examples:
-        turns += [("user", asked), ("assistant", reply)]
+    turns = [("system", f"{TASK}\n{rules(style)}")]
+    for demo in demos(style, shots):
+        turns += [("user", demo.question), ("assistant", demo.reasoning)]
     return [{"role": role, "content": content} for role, content in [*turns, ("user", question)]]
 
 
-def system_prompt(style: str = "telemathlang", task: str = TASK) -> str:
-    """The task, then the style's rules, which hold whatever the task says."""
-    return f'{task}\n{_RULES[_known(style)]}\nEnd the reasoning with the line "{answer_line("...")}".'
+def rules(style: str = "telemathlang") -> str:
+    """How to reason in `style`, whatever the task."""
+    return f'{_RULES[_known(style)]}\nEnd the reasoning with the line "{answer_line("...")}".'
 
 
 def demos(style: str = "telemathlang", shots: int = DEFAULT_SHOTS) -> list[Demo]:
