@@ -1,0 +1,76 @@
+"""A chain from a question to a checked `Solution`."""
+
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from langchain_core.language_models import LanguageModelInput
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.prompt_values import PromptValue
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableGenerator, RunnableLambda
+from langchain_core.runnables.base import RunnableBindingBase
+
+from telemath.lang.solution import Solution, keeping_the_first_reply, repair_request
+from telemath.lang.styles import DEFAULT_SHOTS
+from telemath.langchain.chat import ChatTSAR
+from telemath.langchain.parser import TeleMathLangOutputParser, answered
+from telemath.langchain.prompt import telemathlang_prompt
+
+_LOCAL_CONCURRENCY = 32
+
+
+def telemathlang_chain(
+    llm: Runnable[LanguageModelInput, Any], *, shots: int = DEFAULT_SHOTS, repair: bool = True, checked: bool = True
+) -> Runnable[Any, Solution]:
+    """A chain that takes a question, or `{"question": ...}`, and gives a `Solution` or raises a `NoAnswerError`.
+
+    Args:
+        llm: Any chat model.
+        shots: Worked problems in the prompt, 0 to 8.
+        repair: Ask once more, with the validator's feedback, after false arithmetic or a reply with no answer.
+        checked: On a `ChatTSAR`, have the engine enforce the syntax and do the arithmetic.
+    """
+    local = _is_local(llm)
+    if local and checked:
+        llm = llm.bind(checked=True)
+    if not repair:
+        return telemathlang_prompt(shots) | llm | TeleMathLangOutputParser()
+    ask = llm | TeleMathLangOutputParser(require_answer=False)
+
+    def solve(prompt: PromptValue) -> Runnable[Any, Solution]:
+        mend = _Repair(ask, prompt.to_messages())
+        return ask | RunnableGenerator(mend.transform, mend.atransform, name="repair")
+
+    chain = (telemathlang_prompt(shots) | RunnableLambda(solve)).with_types(output_type=Solution)
+    # A batch runs on threads, and the default of a few would leave the engine's own batch half empty.
+    return chain.with_config(max_concurrency=_LOCAL_CONCURRENCY) if local else chain
+
+
+def _is_local(llm: Runnable[Any, Any]) -> bool:
+    while isinstance(llm, RunnableBindingBase):  # bind, with_config and with_retry
+        llm = llm.bound
+    return isinstance(llm, ChatTSAR)
+
+
+class _Repair:
+    """Passes a stream of solutions on, but replaces the last by a better one if it has faults."""
+
+    def __init__(self, ask: Runnable[Any, Solution], prompt: list[BaseMessage]) -> None:
+        self._ask = ask
+        self._prompt = prompt
+
+    def transform(self, solutions: Iterator[Solution], config: RunnableConfig) -> Iterator[Solution]:
+        for solution in solutions:
+            if solution.finished and solution.faults:
+                with keeping_the_first_reply(Exception):
+                    solution = solution.or_better(self._ask.invoke(self._follow_up(solution), config))
+            yield answered(solution) if solution.finished else solution
+
+    async def atransform(self, solutions: AsyncIterator[Solution], config: RunnableConfig) -> AsyncIterator[Solution]:
+        async for solution in solutions:
+            if solution.finished and solution.faults:
+                with keeping_the_first_reply(Exception):
+                    solution = solution.or_better(await self._ask.ainvoke(self._follow_up(solution), config))
+            yield answered(solution) if solution.finished else solution
+
+    def _follow_up(self, faulty: Solution) -> list[BaseMessage]:
+        return [*self._prompt, AIMessage(faulty.reasoning or "..."), HumanMessage(repair_request(faulty.faults))]
