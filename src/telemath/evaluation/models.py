@@ -1,0 +1,68 @@
+"""The model under test, local or hosted, behind one call."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import dspy
+from dspy.adapters import Prompt
+from dspy.clients.backend_selection import select_backend
+from dspy.clients.call_result import response_text
+from dspy.clients.requests import build_request
+from dspy.lm15 import Message
+
+from telemath.dspy.lm import local_lm
+from telemath.engine.chat import load
+from telemath.errors import InputError
+from telemath.evaluation.store import Reply
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    lm: dspy.LM
+    identity: Mapping[str, Any]
+    """All that decides the reply to a prompt. It is saved with the run, so it holds no secret."""
+
+    def ask(self, messages: list[dict[str, str]]) -> Reply:
+        system, *turns = messages
+        chat = [(Message.user if turn["role"] == "user" else Message.assistant)(turn["content"]) for turn in turns]
+        response = self.lm(build_request(self.lm, Prompt(tuple(chat), system["content"])))
+        return Reply(
+            text=response_text(response) or "",
+            cut_off=response.finish_reason == "length",
+            tokens=response.usage.output_tokens,
+            prompt_tokens=response.usage.input_tokens,
+            mean_bits=(response.provider_data or {}).get("tsar", {}).get("mean_bits"),
+        )
+
+
+def is_hosted(name: str) -> bool:
+    """Whether `name` is no folder, and DSPy knows its provider, as in "openai/gpt-4o-mini"."""
+    return not Path(name).exists() and select_backend(dspy.LM(name)).resolution is not None
+
+
+def local_model(name: str, settings: Mapping[str, Any]) -> Model:
+    lm = local_lm(name, cache=False, **settings)
+    weights = load(name).fingerprint  # A name can come to stand for other weights.
+    return Model(lm, {"model": lm.model, **lm.kwargs, "weights": weights, "telemath": version("telemath")})
+
+
+def hosted_model(name: str, settings: Mapping[str, Any], api_base: str | None, api_key: str | None) -> Model:
+    client: dict[str, Any] = {"api_key": api_key} if api_key else {}
+    if api_base:
+        if urlsplit(api_base).scheme not in ("http", "https"):
+            raise InputError("api_base must be an address that starts with http:// or https://")
+        # A provider's key in the environment is never sent to another address.
+        client = {"api_base": api_base, "api_key": api_key or "none", "model_type": "chat"}
+        name = name if is_hosted(name) else f"openai/{name}"
+    try:
+        lm = dspy.LM(name, cache=False, **client, **settings)
+    except (dspy.LMError, ValueError) as error:
+        raise InputError(str(error)) from error
+    clients = select_backend(lm).clients
+    address = urlsplit(clients.get("api_base") or clients.get("base_url") or "")
+    server = address.netloc.rpartition("@")[2] + address.path.rstrip("/")
+    return Model(lm, {"model": name, **settings, "server": server})
