@@ -1,7 +1,6 @@
 """Decides whether two values are the same answer, and gives each a key for clustering."""
 
 import re
-import time
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from decimal import Context, Decimal
@@ -15,7 +14,8 @@ from telemath.lang.notation import NUMBER
 
 _ROUNDED_DIGITS = 6  # a decimal with this many significant digits may stand for an endless one
 _NOT_ALGEBRA = re.compile(r"-?\\infty|\\emptyset|[\dA-F]+_\{?\d+\}?|[\d:]+:\d+.*")
-_BASE = re.compile(r"([\dA-F]+)_\{?(\d+)\}?")
+_SUFFIXED = re.compile(r"(\d+)(?:_\{?\d+\}?|[mgshL])")
+_SCALES = {"%": Fraction(1, 100), "dozen": Fraction(12)}
 
 
 def canonical(answer: str) -> Hashable:
@@ -33,17 +33,17 @@ def canonical(answer: str) -> Hashable:
 
 
 @lru_cache(maxsize=4096)
-def _fingerprint(latex: str) -> tuple[str, ...] | None:
-    reply = WORKER.ask(latex)
-    return tuple(reply) if reply else None
+def _fingerprint(latex: str) -> tuple[tuple[str, ...], float]:
+    reply, seconds = WORKER.ask(latex)
+    return tuple(reply or ()), seconds
 
 
 class Comparison:
     """The work on one answer. It shares one allowance of time among all the formulas in it."""
 
     def __init__(self) -> None:
-        self._failed_seconds = 0.0
-        self._formulas_left = 200
+        self._seconds_left = FORMULA_SECONDS
+        self._fingerprints: dict[str, tuple[str, ...]] = {}
 
     def key(self, value: Value) -> Hashable:
         """A Fraction for a rational, a tuple for a fingerprint or group, and the value itself for what stays text."""
@@ -52,6 +52,8 @@ class Comparison:
                 return value.value
             case Choice():
                 return Words(value.letter.lower())
+            case Words(result=result) if result is not None:
+                return self.key(result)
             case Named():
                 return self.key(value.value)
             case Group():
@@ -67,14 +69,14 @@ class Comparison:
         return value
 
     def _formula_key(self, formula: Formula) -> Hashable:
-        self._formulas_left -= 1
-        if self._formulas_left < 0 or self._failed_seconds >= FORMULA_SECONDS:
+        if formula.latex not in self._fingerprints and self._seconds_left > 0:
+            self._fingerprints[formula.latex], seconds = _fingerprint(formula.latex)
+            self._seconds_left -= seconds
+        fingerprint = self._fingerprints.get(formula.latex)
+        if not fingerprint:
             return formula
-        start = time.monotonic()
-        fingerprint = _fingerprint(formula.latex)
-        if fingerprint is None:
-            self._failed_seconds += time.monotonic() - start
-            return formula
+        if fingerprint[0] == "letter":
+            return Words(fingerprint[1].lower())
         constant = _constant(fingerprint)
         if constant is not None:  # a rational in disguise, such as \sqrt{2}\sqrt{8}
             simple = constant.limit_denominator(10**9)
@@ -87,10 +89,21 @@ class Comparison:
         match answer, gold:
             case Number(), Number():
                 return _same_number(answer, gold)
+            case Words(), Words():
+                if answer.result == gold or gold.result == answer:
+                    return True
+                return answer == gold or (None if self.key(answer) == self.key(gold) else self._mentions(answer, gold))
+            case Words(result=result), _ if result:
+                verdict = self.same(result, gold)
+                return (
+                    self._mentions(answer, gold) if verdict is False and isinstance(gold, Number | Choice) else verdict
+                )
+            case _, Words(result=result) if result:
+                return self.same(answer, result)
             case Named(), Named():
-                if answer.name == gold.name or not isinstance(gold.value, Formula):
-                    return answer.name.lower() == gold.name.lower() and self.same(answer.value, gold.value)
-                return self.same(answer.equation, gold.equation)
+                if answer.name.lower() == gold.name.lower() or " " in answer.name or answer.name[1:].isalpha():
+                    return self.same(answer.value, gold.value)
+                return isinstance(gold.value, Formula) and self.same(answer.equation, gold.equation)
             case Named(), _:
                 return self.same(answer.equation if _is_equation(gold) else answer.value, gold)
             case _, Named():
@@ -101,12 +114,15 @@ class Comparison:
                 return self.key(answer) == self.key(gold) or self.same(option, gold)
             case _, Choice(option=option) if option and not isinstance(answer, Choice):
                 return self.key(answer) == self.key(gold) or self.same(answer, option)
-            case Words(), _ if answer != gold:
-                return self._same_words(answer, gold)
+            case Words(), _:
+                return self._mentions(answer, gold)
             case (Group(), _) | (_, Group()):
                 return False
-            case (Number(value), Formula(latex)) | (Formula(latex), Number(value)) if base := _BASE.fullmatch(latex):
-                return base[1] == str(value)
+            case (Number(value), Formula(latex)) | (Formula(latex), Number(value)) if suffixed := _SUFFIXED.fullmatch(
+                latex
+            ):
+                # 52_8 is 52 in the base that was asked for. 5m may be metres, or a product.
+                return suffixed[1] == str(value) and (True if "_" in latex or _has_units([answer, gold]) else None)
         return answer == gold or self._same_key(answer, gold)
 
     def _same_key(self, answer: Value, gold: Value) -> bool | None:
@@ -120,15 +136,17 @@ class Comparison:
                 return _rounds_to(constant, number)
         return False
 
-    def _same_words(self, answer: Words, gold: Value) -> bool | None:
-        """Words that contain the gold answer among other things are neither plainly right nor plainly wrong."""
+    def _mentions(self, answer: Words, gold: Value) -> bool | None:
+        """Words that hold the gold answer among other things are neither plainly right nor plainly wrong."""
         key = self.key(gold)
         if isinstance(key, Words):
-            return key == answer or (None if f" {key.text} " in re.sub(r"\W+", " ", f" {answer.text} ") else False)
-        numbers = map(read, re.findall(rf"-?{NUMBER}(?:/\d+)?", answer.text))
+            if isinstance(answer.result, Words):
+                return False
+            return None if _spaced(key.text) in _spaced(answer.text) else False
+        numbers = [read(number) for number in re.findall(rf"-?{NUMBER}(?:/\d+)?", answer.text)]
         if isinstance(gold, Number) and "\\" not in answer.text:
             return None if gold in numbers else False
-        return None if any(numbers) else False
+        return None if numbers else False
 
     def _same_group(self, answer: Group, gold: Group) -> bool | None:
         if len(answer.items) != len(gold.items):
@@ -140,7 +158,7 @@ class Comparison:
             return False
         if gold.ordered:
             return _all(map(self.same, answer.items, gold.items))
-        if self.key(answer) == self.key(gold) and not names and not _has_units(answer):
+        if self.key(answer) == self.key(gold) and not names and not _has_units(answer.items):
             return True
         unmatched, undecided = list(gold.items), False
         for item in answer.items:
@@ -157,13 +175,17 @@ class Comparison:
         return None if undecided else True
 
 
+def _spaced(words: str) -> str:
+    return re.sub(r"\W+", " ", f" {words} ")
+
+
 def _all(verdicts: Iterable[bool | None]) -> bool | None:
     seen = set(verdicts)
     return False if False in seen else None if None in seen else True
 
 
-def _has_units(group: Group) -> bool:
-    return any(isinstance(item, Number) and item.unit for item in group.items)
+def _has_units(values: Iterable[Value]) -> bool:
+    return any(isinstance(value, Number) and value.unit for value in values)
 
 
 def _is_equation(value: Value) -> bool:
@@ -184,7 +206,7 @@ def _same_number(answer: Number, gold: Number) -> bool:
     if answer.value == gold.value:
         return True
     for number, other in (answer, gold), (gold, answer):
-        if number.unit == "%" and other.unit is None and number.value == other.value * 100:
+        if number.unit in _SCALES and other.unit is None and number.value * _SCALES[number.unit] == other.value:
             return True
         is_endless = pow(10, other.value.denominator.bit_length(), other.value.denominator) != 0
         if is_endless and _rounds_to(other.value, number):

@@ -2,9 +2,12 @@
 
 import re
 
-from telemath.lang.keywords import keyword_of, split_label
-from telemath.lang.notation import NUMBER, simplify
+from telemath.answers.prose import result_of, word_count
+from telemath.lang.keywords import BULLET, keyword_of, split_label
+from telemath.lang.notation import simplify
 from telemath.lang.reply import visible_text
+
+MAX_ANSWER_CHARACTERS = 2_000
 
 _BOX = re.compile(r"(?:\\|\x08|\b)(?:b?oxed|fbox)(?:\s*+\{|(?<=\\boxed) (?=[\w-]))")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
@@ -22,10 +25,13 @@ _REFUSAL = re.compile(
 )
 _WRAPPERS = [("**", "**"), ("$$", "$$"), ("$", "$"), (r"\(", r"\)"), (r"\[", r"\]"), ("`", "`"), ("*", "*")]
 _CONCLUDES = re.compile(r"\W*(?:so|thus|therefore|hence|in (?:total|all|conclusion)|altogether|finally)\b", re.I)
-_PLANS = re.compile(r"\b(?:let|first|next|wait|maybe|perhaps|if|not|I)\b", re.IGNORECASE)
-_BOLD = re.compile(r"\*\*([^*]++)\*\*")
-_PROSE = re.compile(r"(?<![\\a-zA-Z])[A-Za-z]{2,}+(?= |$)")
-_NUMBER = re.compile(NUMBER)
+_STATES = re.compile(r"[\d$\\]| (?:is|are) ")
+_PLANS = re.compile(
+    r"\b(?:let|wait|maybe|perhaps|I|we (?:need|must|will)|step)\b|^\W*(?:first|next|if)\b", re.IGNORECASE
+)
+_OPENING = re.compile(rf"{BULLET}(?=[A-Z][a-z])|that ")
+_RECHECK = re.compile(r"\n[^\w\n]{0,8}(?:\d+\W+)?(?:check|verify)\W{0,3}[:：]", re.IGNORECASE)
+_END_OF_WORD = re.compile(r"[\s$]|\Z")
 
 
 def extract_answer(response: str) -> str | None:
@@ -44,7 +50,8 @@ def stated_answer(text: str) -> str | None:
     """The answer that visible text marks as one: on its last Answer line, in its last box, or by "the answer is"."""
     marked = _last_marked_line(text)
     start, rest = marked or (0, "")
-    if boxes := _last_boxes(text, start):
+    recheck = marked and _RECHECK.search(text, start)
+    if boxes := _last_boxes(text[start : recheck.start() if recheck else None]):
         return _clean(", ".join(dict.fromkeys(boxes)))
     if marked:
         return _first_statement(rest)
@@ -65,13 +72,16 @@ def _last_marked_line(text: str) -> tuple[int, str] | None:
     return None
 
 
-def _last_boxes(text: str, start: int) -> list[str]:
+def _last_boxes(text: str) -> list[str]:
     """The contents of the last box, and of those listed with it. A box that is cut off reads as empty."""
     boxes: list[str] = []
+    start = 0
     while box := _BOX.search(text, start):
-        if not _BETWEEN_BOXES.fullmatch(text, start, box.start()) or text.count("\n", start, box.start()) > 0:
+        between = text[start : box.start()]
+        is_joined = "\n" not in between or "or" in between or "and" in between
+        if not (is_joined and _BETWEEN_BOXES.fullmatch(between)):
             boxes = []
-        end = _closing_brace(text, box.end()) if box[0].endswith("{") else _end_of_word(text, box.end())
+        end = _end_of_box(text, box)
         if end is None:
             return [""]
         boxes.append(text[box.end() : end].strip())
@@ -79,18 +89,15 @@ def _last_boxes(text: str, start: int) -> list[str]:
     return boxes
 
 
-def _closing_brace(text: str, start: int) -> int | None:
+def _end_of_box(text: str, box: re.Match[str]) -> int | None:
+    if not box[0].endswith("{"):  # \boxed 5
+        return next(_END_OF_WORD.finditer(text, box.end())).start()
     depth = 1
-    for brace in _BRACE.finditer(text, start):
+    for brace in _BRACE.finditer(text, box.end()):
         depth += (brace[0] == "{") - (brace[0] == "}")
         if depth == 0:
             return brace.start()
     return None
-
-
-def _end_of_word(text: str, start: int) -> int:
-    end = re.compile(r"[\s$]").search(text, start)
-    return end.start() if end else len(text)
 
 
 def _first_statement(text: str) -> str | None:
@@ -101,25 +108,27 @@ def _first_statement(text: str) -> str | None:
             if keyword_of(line):
                 return None
             if not line.endswith(":"):
-                return _clean(_SENTENCE_END.split(line, maxsplit=1)[0])
+                return _clean(_SENTENCE_END.split(_without_opening(line), maxsplit=1)[0])
     return None
 
 
 def _closing_answer(text: str) -> str | None:
-    """The answer of a reply that marks none: all of a bare one, or the one result in a finished closing sentence."""
+    """The answer of a reply that marks none: all of a bare one, or a finished closing sentence that concludes."""
     line = text.rpartition("\n")[2].strip()
-    if keyword_of(line) or line.endswith(("?", ":", ",", "...")):
+    if keyword_of(line) or line.endswith(("?", ":", ",", "...", "=")):
         return None
-    if line == text and len(_PROSE.findall(line)) <= 4:
+    if line == text and word_count(line) <= 4:
         return _clean(line)
-    sentence = _SENTENCE_END.split(line)[-1]
-    if not sentence.endswith((".", "!", "**")) or _PLANS.search(sentence):
+    sentence = _SENTENCE_END.split(_without_opening(line))[-1]
+    if len(sentence) > MAX_ANSWER_CHARACTERS or not sentence.endswith((".", "!", "**")) or _PLANS.search(sentence):
         return None
-    bold = [span for span in _BOLD.findall(sentence) if _NUMBER.search(span) and not span.endswith(":")]
-    if len(bold) == 1 and not sentence.lstrip("0123456789.-# ").startswith("**Step"):
-        return _clean(bold[0])
-    concludes = sentence == text or _CONCLUDES.match(sentence)
-    return _clean(sentence) if concludes and _NUMBER.search(simplify(sentence)) else None
+    concludes = _CONCLUDES.match(sentence) and _STATES.search(sentence)
+    return _clean(sentence) if concludes or sentence == text or ("**" in sentence and result_of(sentence)) else None
+
+
+def _without_opening(line: str) -> str:
+    opening = _OPENING.match(line)
+    return line[opening.end() :] if opening else line
 
 
 def _clean(answer: str) -> str | None:
@@ -133,6 +142,6 @@ def _clean(answer: str) -> str | None:
                 answer = inner
     if answer.count("**") == 1:
         answer = answer.removeprefix("**").removesuffix("**")
-    if _REFUSAL.search(answer) or not simplify(answer).strip(" \n{}.?*_"):
+    if len(answer) <= MAX_ANSWER_CHARACTERS and (_REFUSAL.search(answer) or not simplify(answer).strip(" \n{}.?*_")):
         return None
     return answer.strip()

@@ -22,10 +22,16 @@ _RELATIONS = {"==": ("=", 1), "!=": ("≠", 1), "<": ("<", 1), "<=": ("≤", 1),
 
 
 def fingerprint(latex: str) -> list[str]:
-    """The kind of formula ("value", or a relation), then the real and imaginary part of its value at each point."""
+    """The kind of formula ("value", or a relation), then the real and imaginary part of its value at each point.
+
+    A formula that comes to a single letter gives "letter" and that letter, which callers know without asking.
+    """
     formula = _parse(latex)
     if not isinstance(formula, sympy.core.relational.Relational):
-        return ["value", *_digits(_values(formula))]
+        digits = _digits(_values(formula))
+        letters = [symbol for symbol in (*formula.free_symbols, sympy.Symbol("i")) if len(symbol.name) == 1]
+        same = [letter.name for letter in letters if _digits(_values(letter)) == digits]
+        return ["letter", *same] if same else ["value", *digits]
     # A relation keeps its meaning when it is scaled; an inequality only by a positive number.
     kind, sign = _RELATIONS[formula.rel_op]
     values = _values(sign * (formula.lhs - formula.rhs))
@@ -51,7 +57,7 @@ def _parse(latex: str) -> Any:
         "°": r"*\pi/180",
     }.items():
         latex = latex.replace(symbol, command)
-    # The parser hands some pieces of its input to `sympify`, which evaluates them as Python.
+    # SymPy evaluates strings as Python, so the parser sees no free text, quotes or dots.
     if not re.fullmatch(r"[A-Za-z0-9\\{}()\[\]+\-*/^_=<>|!, ]+", latex) or re.search(
         r"\\(?:text|mbox|var(?!phi))|__", latex
     ):

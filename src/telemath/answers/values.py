@@ -1,15 +1,15 @@
 """Reads an answer into a value: a number, words, a formula, or a group of these."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
+from telemath.answers.extraction import MAX_ANSWER_CHARACTERS
+from telemath.answers.prose import is_sentence, result_of
 from telemath.errors import LimitError
 from telemath.lang.expression import MAX_DEPTH, value_of
 from telemath.lang.notation import NUMBER, decimal_places, simplify, tokenize
 from telemath.lang.units import MULTIPLIERS, is_label, measure_of
-
-MAX_ANSWER_CHARACTERS = 2_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +22,7 @@ class Number:
 @dataclass(frozen=True, slots=True)
 class Words:
     text: str
+    result: "Value | None" = field(default=None, compare=False)  # the 45 of "She has 45 apples"
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +63,11 @@ Value = Number | Words | Choice | Formula | Group | Named
 
 _BRACKET = r"(?P<open>\\begin\{\w+\}|\\\{|[(\[{])|(?P<close>\\end\{\w+\}|\\\}|[)\]}])"
 _PLAIN_NUMBER = re.compile(rf"[-+]?{NUMBER}")
-_CHOICE = re.compile(r"(?:(?i:option|choice) )?(?:\( ?([A-Ja-j]) ?\)|([A-J])(?:[.):]|$| -(?= [a-z]{2})))(?: (.+))?")
+_SPACED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?: \d{3})+(?:\.\d+)?")
+_DOLLARS = re.compile(r"-?\\?\$[^$]*")
+_CHOICE = re.compile(
+    r"(?:(?i:option|choice) )?(?:\( ?([A-Ja-j]) ?\)|([A-J])(?:[.):]|$| -(?= [A-Za-z]{2})|,?(?= (?:because|since|as|which|is correct)\b)))(?: (.+))?"
+)
 _NAME = re.compile(r"(?:[A-Za-z]|\\[a-z]+)(?:_\{?\w+\}?)?(?:\([a-z]\))?|[A-Za-z][A-Za-z ]+|\([a-z](?:, ?[a-z])+\)")
 _MATRIX = re.compile(r"[(\[]? ?\\begin\{(?:[pb]?matrix|array\}\{[lcr]+)\}(.*)\\end\{\w+\} ?[)\]]?")
 _INEQUALITY = re.compile(r"([<>≤≥])")
@@ -72,7 +77,11 @@ _ASIDE = re.compile(
     r" (?:over|in|for|after|during|on|at|from|per|each|every|across|with|when|because|since) .*| \(.*\)$"
 )
 _UNIT_TEXT = re.compile(r"(?:[^\W\d]|[%°¢ ./'’-]|\^\{?-?[123]\}?)+")
-_WORDS = re.compile(r"(?!(?:sqrt|sin|cos|tan|cot|sec|csc|log|exp)\b)[^\W\d]{3,}+(?:\b(?![(^{])|$)")
+_LETTERS = re.compile(r"(?:[a-z]{2}|abcd?|xyz|pqr)(?:\^.*)?")
+_CONSTANT = re.compile(r"(?:\\(?:pi|sqrt|frac)|[-+*/(){}\d. ])*+(?<![-+*/({])")
+_WORD = re.compile(
+    r"""(?!(?:sqrt|sin|cos|tan|cot|sec|csc|log|exp)$)["'“]?[^\W\d_]{3,}+(?:[-'’][^\W\d_]++)*["'”!,:.]?"""
+)
 _SMALL_NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
     seventeen eighteen nineteen twenty""".split()  # noqa: SIM905
 _PLAIN_FUNCTION = re.compile(r"(?<![\\A-Za-z])(sqrt|sin|cos|tan|cot|sec|csc|log|ln|exp|pi)(?![A-Za-z])")
@@ -94,9 +103,16 @@ def read(answer: str) -> Value:
     if _PLAIN_NUMBER.fullmatch(answer) and (number := _number(answer)):
         return number
     text = " ".join(simplify(answer).split())
+    if is_sentence(text) and not _CHOICE.fullmatch(text) and not _spelled_out(text):
+        result = result_of(answer) or result_of(text)
+        value = read(result.strip(" .")) if result and len(result) < len(answer) else None
+        return Words(_fold(text), getattr(value, "result", None) or value)
     for pattern, replacement in _SPELLINGS:
         text = pattern.sub(replacement, text)
-    return _read(text, 0)
+    value = _read(text, 0)
+    if isinstance(value, Number) and _DOLLARS.fullmatch(answer):
+        return replace(value, unit="dollar")
+    return value
 
 
 def _read(text: str, depth: int) -> Value:
@@ -107,7 +123,7 @@ def _read(text: str, depth: int) -> Value:
         return number
     if (choice := _CHOICE.fullmatch(text)) and not re.match(r"(?:or|and)\b|[,&]|\([A-J]\)", choice[3] or ""):
         return Choice((choice[1] or choice[2]).upper(), _read(choice[3], depth) if choice[3] else None)
-    return _structure(text, depth) or _sentence(text) or _formula(text)
+    return _structure(text, depth) or _words(text) or _formula(text)
 
 
 def _structure(text: str, depth: int) -> Value | None:
@@ -116,11 +132,11 @@ def _structure(text: str, depth: int) -> Value | None:
     def group(kind: str, parts: list[str]) -> Group:
         return Group(kind, tuple(_read(part, depth) for part in parts))
 
-    if _is_sentence(text):
-        return None
     parts = [signed for part in _split(text, r", ?(?:and|or) |[,;]| and | or ") for signed in _both_signs(part)]
     if len(parts) > 1:
         listed = group("set", parts)
+        if len(set(listed.items)) == 1 and len(set(parts)) == len(parts) and "=" not in text:  # 1/2 or 0.5
+            return listed.items[0]
         ranges = " or " in text and all(isinstance(item, Group) for item in listed.items) and _INEQUALITY.search(text)
         return Group("union", listed.items) if ranges else listed
     if len(parts := _split(text, r"\\cup")) > 1:
@@ -202,8 +218,9 @@ def _interval(text: str) -> list[str] | None:
 
 
 def _number(text: str, unit: str | None = None, multiplier: int = 1) -> Number | None:
+    text = text.replace(" ", "") if _SPACED_THOUSANDS.fullmatch(text) else text
     value = value_of(tokenize(text))
-    if value is None:
+    if value is None or (text[0] in "([" and text[-1] in ")]" and "," in text):  # (1,200) is a pair
         return None
     is_decimal = multiplier == 1 and "e" not in text.lower() and _PLAIN_NUMBER.fullmatch(text)
     return Number(Fraction(value * multiplier), unit, decimal_places(text) if is_decimal else 0)
@@ -214,48 +231,49 @@ def _quantity(text: str) -> Value | None:
     first, _, rest = text.partition(" ")
     if first.lower() in _SMALL_NUMBERS and not set(rest.lower().split()) & set(_SMALL_NUMBERS):
         text = f"{_SMALL_NUMBERS.index(first.lower())} {rest}".strip()
-    unit = _UNIT.search(text)
-    if unit is None:
+    start = _UNIT.search(text)
+    if start is None:
         return _number(text)
-    amount, label = text[: unit.start()].strip().removesuffix(" ("), text[unit.start() :]
-    if not amount:
+    amount = text[: start.start()].strip().removesuffix(" (")
+    label = amount and _label(text[start.start() :], touches=text[start.start() - 1] != " ")
+    if not label:
         return None
-    label = label if " or " in label else _ASIDE.sub("", label)
-    words = re.findall(r"[%°¢]|[^\W\d]+", label.lower().replace("per cent", "%").replace("percent", "%"))
+    multiplier, unit = label
+    if number := _number(amount, unit, multiplier):
+        return number
+    return _formula(amount) if multiplier == 1 and "\\" in amount and _CONSTANT.fullmatch(amount) else None
+
+
+def _label(text: str, touches: bool) -> tuple[int, str | None] | None:
+    """The multiplier and the unit of measure in the words after a number. None if they are more than a label."""
+    text = text if " or " in text else _ASIDE.sub("", text)
+    words = re.findall(r"[%°¢]|[^\W\d]+", text.lower().replace("per cent", "%"))
+    first = words[0]
+    is_product = first not in ("st", "nd", "rd", "th") and (touches or _LETTERS.fullmatch(text))  # 2ab
     multiplier = 1
     while words and words[0] in MULTIPLIERS:
         multiplier *= MULTIPLIERS[words.pop(0)]
-    if not _UNIT_TEXT.fullmatch(label.removesuffix(")")) or not all(map(is_label, words)):
+    if words[1:] == ["squared"] or words[1:] == ["cubed"]:
+        words.pop()
+    if (is_product and not measure_of(first)) or not all(map(is_label, words)):
         return None
-    touching = text[unit.start() - 1] != " " and label[0].isalpha()
-    if touching and not measure_of(words[0] if words else "") and label not in ("st", "nd", "rd", "th"):
-        return None  # 2ab is a product
-    if words and words[0] in ("am", "pm", "bc"):
+    if not _UNIT_TEXT.fullmatch(text.removesuffix(")")):
         return None
-    measure = "%" if "%" in words[:1] else next(filter(None, map(measure_of, words[:2])), None)
-    if number := _number(amount, measure, multiplier):
-        return number
-    is_constant = multiplier == 1 and re.fullmatch(r"(?:\\(?:pi|sqrt|frac)|[-+*/(){}\d. ])*[\di})]", amount)
-    return _formula(amount) if is_constant and "\\" in amount else None
+    measures = [measure_of(word) for word in words if word not in ("square", "sq", "cubic")]
+    return multiplier, measures[0] if measures and (first != "in" or len(words) == 1) else None
 
 
-def _is_sentence(text: str) -> bool:
-    return len([word for word in text.split() if word.isalpha() and len(word) > 1 and word not in ("and", "or")]) > 3
+def _spelled_out(text: str) -> bool:
+    return any(pattern.fullmatch(text) for pattern, _ in _SPELLINGS)
 
 
-def _sentence(text: str) -> Value | None:
-    """Words. If they hold one number and do nothing to it, as in "She has 45 apples", that number."""
-    if not any(_WORDS.match(word) for word in text.split()) and text.lower() not in ("no", "up"):
-        return None
-    words = text.replace(", ", " ").split()
-    starts = [
-        index for index, word in enumerate(words) if not word.replace("'", "").replace("’", "").rstrip(".").isalpha()
-    ]
-    if starts and starts[0] > 1 and all(map(is_label, words[: starts[0]])):
-        tail = " ".join(words[starts[0] :])
-        if len(re.findall(NUMBER, text)) == len(re.findall(NUMBER, tail.split()[0])) and (number := _quantity(tail)):
-            return number
-    return Words(re.sub(r"^(?:the|an?) ", "", text.casefold().strip("\"'“”!")))
+def _words(text: str) -> Words | None:
+    has_word = any(_WORD.fullmatch(word) for word in text.split()) or text.lower() in ("no", "up")
+    return Words(_fold(text)) if has_word else None
+
+
+def _fold(words: str) -> str:
+    return re.sub(r"^(?:the|an?) ", "", words.casefold().strip("\"'“”!."))
 
 
 def _formula(text: str) -> Formula:

@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -31,13 +32,15 @@ class Worker:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
 
-    def ask(self, request: str) -> Any:
-        """The worker's reply, or None if it ran out of time or memory."""
+    def ask(self, request: str) -> tuple[Any, float]:
+        """The worker's reply, which is None if it ran out of time or memory, and the seconds that it worked."""
         with self._lock:
             try:
                 if self._process is None or self._process.poll() is not None:
                     self._start()
-                return self._exchange(json.dumps(request).encode() + b"\n", FORMULA_SECONDS)
+                start = time.monotonic()
+                reply = self._exchange(json.dumps(request).encode() + b"\n", FORMULA_SECONDS)
+                return reply, time.monotonic() - start
             except BaseException:  # after Ctrl-C, the next request must not read this one's reply
                 self.stop()
                 raise

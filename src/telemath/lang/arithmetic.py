@@ -6,10 +6,11 @@ from decimal import Context, Decimal, Inexact
 from fractions import Fraction
 from itertools import pairwise
 
-from telemath.lang.equations import Scope, Side, may_convert
-from telemath.lang.expression import Exact, value_of
+from telemath.lang.equations import Scope, Side, left_side, right_side
+from telemath.lang.expression import value_of
 from telemath.lang.keywords import BULLET, split_label
-from telemath.lang.notation import decimal_places, is_number, tokenize
+from telemath.lang.leniency import is_loosely_true, is_running_total
+from telemath.lang.notation import is_number, tokenize
 
 _MAX_WRITTEN_DIGITS = 40
 _BULLET = re.compile(BULLET)
@@ -42,20 +43,29 @@ def result_after(line: str, earlier_lines: Iterable[str] = ()) -> str | None:
         return None
     for chain in chains[:-1]:
         scope.define(chain)
-    side = scope.left_side(chains[-1][-2])
+    side = left_side(chains[-1][-2], scope.names)
     if side is None or side.is_literal or side.label or _may_be_percentage(side):
         return None
+    if side.is_share or (scope.whole_numbers and side.value.denominator != 1):
+        return None
     result = _write(side)
-    return None if result is None or side.is_share or tokenize(result) == side.tokens else result
+    return None if result is None or tokenize(result) == side.tokens else result
 
 
 def false_equations(scope: Scope, keyword: str | None, text: str) -> Iterator[str]:
     """Read one more line into `scope`, and describe each of its equations that is certainly false."""
-    for chain in scope.chains(keyword, text):
-        for position, (before, after) in enumerate(pairwise(chain), 2):
-            left = scope.left_side(before)
-            right = left and scope.right_side(after)
-            if left and right and left.value != right.value and not _excused(left, right, position < len(chain)):
+    chains = scope.chains(keyword, text)
+    for chain in chains:
+        for index, (before, after) in enumerate(pairwise(chain)):
+            # `a + b = 20` may be a condition on new values, while `total = a + b = 20` is a calculation.
+            left = left_side(before, scope.names if index else {})
+            right = left and right_side(after)
+            if not left or not right or left.value == right.value or (index and left.is_literal):
+                continue
+            continues = index + 2 < len(chain)
+            if not is_loosely_true(left, right) and not (
+                continues and is_running_total(left, right, chain is not chains[-1])
+            ):
                 yield _describe(left, right)
         scope.define(chain)
 
@@ -66,45 +76,12 @@ def split_line(line: str) -> tuple[str | None, str]:
     return label, text if label else _BULLET.sub("", text, 1)
 
 
-def _excused(left: Side, right: Side, continues: bool) -> bool:
-    """Whether two unequal sides are a common way to write something true."""
-    if left.is_literal and (right.is_literal or left.is_share or left.label):  # 1 = 12, in some other unit
-        return True
-    if left.is_share and right.value >= 1:  # 3/4 = 18, of the pupils
-        return True
-    if continues and not right.is_literal and _opens_with(right, left.value):  # 3 + 4 = 7 * 2 = 14
-        return True
-    if right.tokens[-1] == "!" and value_of(right.tokens[:-1]) == left.value:  # an exclamation
-        return True
-    percent = "%" in left.tokens or "%" in right.tokens  # 15/60 * 100 = 25%
-    if percent and (left.value * 100 == right.value or right.value * 100 == left.value):
-        return True
-    return may_convert(left, right) or _rounds(left, right) or _rounds(right, left)
-
-
-def _opens_with(side: Side, value: Exact) -> bool:
-    return any(value_of(side.tokens[:length]) == value for length in (1, 2, 3))
-
-
-def _rounds(exact: Side, written: Side) -> bool:
-    """Whether `written` is `exact` rounded, up or down, at its last digit."""
-    if not written.is_literal:
-        return False
-    step = Fraction(1, 10 ** decimal_places(next(filter(is_number, written.tokens))))
-    if written.tokens[-1] == "%":
-        return abs(exact.value - written.value) < step / 100 or abs(exact.value - written.value * 100) < step
-    # An operand with many decimals was probably rounded itself, and passes its error on.
-    places = [decimal_places(token) for token in exact.tokens if is_number(token)]
-    inherited = abs(exact.value) * Fraction(10, 10 ** max(places)) if max(places) >= 3 else 0
-    return abs(exact.value - written.value) < step + inherited
-
-
 def _may_be_percentage(side: Side) -> bool:
     """Whether the result may be meant in percent, as after 20% + 30% or 1/4 * 100%."""
     tokens = side.tokens
     if "%" not in tokens:
         return False
-    return tokens.count("%") == sum(map(is_number, tokens)) or tokens[-2:] == ["100", "%"] or abs(side.value) < 1
+    return tokens.count("%") == len(side.numbers) or tokens[-2:] == ["100", "%"] or abs(side.value) < 1
 
 
 def _write(side: Side) -> str | None:

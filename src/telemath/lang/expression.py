@@ -36,7 +36,7 @@ class _Reader:
 
     def __init__(self, tokens: list[str]) -> None:
         self.ahead = ["", *reversed(tokens)]  # the next token is last, and "" marks the end
-        self.depth = 0
+        self.depth = -1  # the outermost level is not nested
 
     def sum(self) -> Exact:
         value = self.product()
@@ -63,7 +63,7 @@ class _Reader:
         if self.ahead[-1] == "/":
             self.ahead.pop()
             value = _bounded(_divide(value, self.power()))
-            if self.ahead[-1] == "(":  # as has 1/2(4)
+            if self.ahead[-1] == "(":  # 1/2(4) has two readings
                 raise _NotExact
         return value
 
@@ -127,6 +127,8 @@ class _Reader:
         if not (top.isdigit() and bottom.isdigit() and top[0] != "0" and _number(top) < _number(bottom)):
             raise _NotExact
         del self.ahead[-length:]
+        if self.ahead[-1] in ("^", "/", "(", r"\frac", r"\sqrt"):  # this may apply to the fraction alone
+            raise _NotExact
         return _divide(_number(top), _number(bottom))
 
 

@@ -57,7 +57,7 @@ _LATEX: list[_Rewrite] = [
 _BOLD = re.compile(r"(?<![\w)])\*\*(?! )|(?<! )\*\*(?![\w(]|-\d)")
 _LETTER_TIMES = re.compile(r"(?<=[\d%)]) [xX] (?=[\d(]|\.\d)|(?<=\d)(?<!\b0)[xX](?=\d)")
 _TOKEN = re.compile(
-    rf"""{NUMBER}
+    rf"""{NUMBER}[A-Za-z]*+       # a number, or a product such as 2ab
     | [^\W\d]\w*+\(?                # a word, or the opening of a call such as f(
     | \\[A-Za-z]++ | \\.
     | (?<=\d)[,:](?=\d)\d           # a decimal comma, a ratio or a time of day: not arithmetic

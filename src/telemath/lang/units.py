@@ -1,4 +1,4 @@
-"""Words that follow a number and bear on its value: measures, and multipliers."""
+"""Words that stand next to a number and bear on its value."""
 
 _MEASURES = """
     second sec s | minute min | hour hr h | day | week wk | month | year yr | decade | century centuries
@@ -6,7 +6,8 @@ _MEASURES = """
     inch inches in | foot feet ft | yard yd | mile mi | acre | hectare | mph | kph
     milligram mg | gram g | kilogram kilo kg | ounce oz | pound lb | ton tonne
     milliliter millilitre ml | liter litre l | teaspoon tsp | tablespoon tbsp | cup | pint | quart | gallon gal
-    cent penny pennies pence ¢ | nickel | dime | dollar usd buck | euro | degree deg ° | radian rad | kb | mb | gb
+    cent penny pennies pence ¢ | nickel | dime | quarter | dollar usd buck | euro | degree deg ° | radian rad
+    kb | mb | gb | dozen | % percent
 """
 _MEASURE_OF = {
     spelling + plural: group.split()[0]
@@ -16,12 +17,20 @@ _MEASURE_OF = {
     for plural in (["", "s"] if len(spelling) > 1 else [""])
 }
 
-MULTIPLIERS = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+MULTIPLIERS = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 
-OPERATOR_WORDS = frozenset(
-    """plus minus times divided over squared cubed factorial choose twice half halves third thirds quarter quarters
-    fourth fourths fifth fifths sixths eighths tenths hundredths pi sqrt root sin cos tan log ln exp abs power
-    negative or not than least most""".split()  # noqa: SIM905
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_CHANGES_NUMBER = word_set(
+    """plus minus squared cubed factorial half halves thirds fourths fifths sixths eighths tenths hundredths
+    pi sqrt root sin cos tan log ln exp or not am pm bc"""
+)
+_OPERATORS = word_set(
+    """times divided over choose twice double triple third fourth fifth abs power negative than least most
+    less exceeds divides"""
 )
 
 
@@ -31,6 +40,11 @@ def measure_of(word: str) -> str | None:
 
 
 def is_label(word: str) -> bool:
-    """Whether `word` after a number only says what is counted, and leaves the number as it is."""
+    """Whether `word`, after a number, leaves that number as it is."""
     word = word.lower()
-    return word not in OPERATOR_WORDS and word.removesuffix("s") not in MULTIPLIERS
+    return word not in _CHANGES_NUMBER and word.removesuffix("s") not in MULTIPLIERS
+
+
+def is_neutral(word: str) -> bool:
+    """Whether `word` leaves alone the numbers on both sides of it."""
+    return is_label(word) and word.lower() not in _OPERATORS

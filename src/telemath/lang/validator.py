@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import zip_longest
 
 from telemath.answers.extraction import stated_answer
 from telemath.lang.arithmetic import false_equations, split_line
@@ -14,7 +13,7 @@ from telemath.lang.reply import visible_text
 
 _USE_A_KEYWORD = f"Begin the line with one of {', '.join(KEYWORDS)} and a colon, or remove it."
 _END_WITH_ANSWER = r"End with one line of the form Answer: \boxed{result}"
-_RUNS_ON = re.compile(r"(?:[-+*/=×÷(]|\\times|\\cdot)[ \\]{0,4}$")
+_RUNS_ON = re.compile(r"(?:[-+/=×÷(]| \*|\\times|\\cdot)[ \\]{0,4}$")
 _CARRIES_ON = re.compile(r"[& ]*(?:[-+*/=×÷)]|\\times|\\cdot)")
 
 
@@ -83,7 +82,9 @@ def _answer_problems(blocks: list[Block], answer: str | None) -> Iterator[Proble
 
 def _arithmetic_problems(blocks: list[Block]) -> Iterator[Problem]:
     scope = Scope()
-    for block, following in zip_longest(blocks, blocks[1:]):
+    for previous, block, following in zip([None, *blocks], blocks, [*blocks[1:], None], strict=False):
+        if previous and block.label is None and _RUNS_ON.search(previous.lines[-1][1]):
+            continue  # the tail of a calculation
         # The step before a Contradiction is false on purpose.
         keyword = "Contradiction" if following and following.label == "Contradiction" else block.label
         for number, text in _statements(block):
