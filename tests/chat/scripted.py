@@ -9,8 +9,7 @@ import numpy as np
 from transformers import PreTrainedTokenizerFast
 
 from telemath.card import ErrorCard, WidthError
-
-SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+from tests.conftest import SMALL_MODEL
 
 _TURN = "<|im_start|>{{ m.role }}\n{{ m.content }}%s<|im_end|>\n"
 _CALLS = (
@@ -28,7 +27,7 @@ WITH_TOOLS = (
 
 
 def save_tokenizer(folder, template, tags=()):
-    tokenizer = PreTrainedTokenizerFast.from_pretrained(SMALL)
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(SMALL_MODEL)
     tokenizer.add_tokens(list(tags))
     tokenizer.chat_template = template
     tokenizer.save_pretrained(folder)

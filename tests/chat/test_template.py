@@ -4,7 +4,8 @@ from transformers import PreTrainedTokenizerFast
 from telemath.engine.chat import Message, Request, Settings, Tool, ToolCall
 from telemath.engine.chat.template import Template
 from telemath.errors import InputError, ModelError
-from tests.chat.scripted import OPENS_THINKING, PLAIN, SMALL, WITH_TOOLS
+from tests.chat.scripted import OPENS_THINKING, PLAIN, WITH_TOOLS
+from tests.conftest import SMALL_MODEL
 
 ADD = Tool("add", "Adds two numbers.", {"type": "object", "properties": {"a": {"type": "integer"}}})
 LOOP = [
@@ -16,7 +17,7 @@ LOOP = [
 
 @pytest.fixture(scope="module")
 def tokenizer():
-    tokenizer = PreTrainedTokenizerFast.from_pretrained(SMALL)
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(SMALL_MODEL)
     tokenizer.add_tokens(["<｜User｜>"])  # markup that is not flagged special
     tokenizer.own_template = tokenizer.chat_template
     return tokenizer

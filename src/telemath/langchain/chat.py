@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel, LanguageModelInput, ModelProfile
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import get_config_list
@@ -193,8 +193,8 @@ class ChatTSAR(Settings, BaseChatModel):
         return self if repeatable else self.model_copy(update={"cache": False})
 
     def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
-        fingerprint = chat.load(kwargs.get("model") or self.model).fingerprint
-        return repr([fingerprint, sorted(self._options(stop, kwargs).items())])
+        model, request, count = self._call([HumanMessage("")], stop, **kwargs)  # the cache adds the messages itself
+        return repr([model, chat.load(model).fingerprint, request, count])
 
     def _resolve_model_profile(self) -> ModelProfile:
         profile = ModelProfile(

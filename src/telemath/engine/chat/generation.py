@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from time import monotonic
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -63,6 +64,11 @@ class Generation:
             speculate=settings.speculate,
             on_token=self._on_token,
         )
+        self._start = monotonic()
+
+    def time_left(self) -> float | None:
+        timeout = self._settings.timeout
+        return None if timeout is None else max(timeout - (monotonic() - self._start), 0)
 
     def finish(self, outcome: Outcome) -> tuple[list[Delta | ToolCall], Reply]:
         """The pieces that were held back to the end, and the whole reply."""
@@ -85,6 +91,8 @@ class Generation:
         )
 
     def _on_token(self, token: Token) -> None:
+        if self.time_left() == 0:  # whether or not the caller is waiting just now
+            raise TimeoutError
         if self._logprobs is not None and token.id not in self._vocabulary.eos:
             self._logprobs.append(self._logprob(token))
         if self._emit:

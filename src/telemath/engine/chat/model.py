@@ -1,13 +1,12 @@
 """A loaded model that answers requests: whole or streamed, from any thread or event loop."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from importlib.metadata import version
 from queue import Empty, SimpleQueue
-from time import monotonic
 from typing import Self
 
 from xxhash import xxh3_64_hexdigest
@@ -58,14 +57,13 @@ class Model:
             started = []
             for request in requests:
                 generation = Generation(self, request)
-                future = stack.enter_context(self._running(generation, request))
-                started.append((generation, future, _countdown(request.settings.timeout)))
-            return [generation.finish(future.result(remaining()))[1] for generation, future, remaining in started]
+                started.append((generation, stack.enter_context(self._running(generation, request))))
+            return [generation.finish(future.result(generation.time_left()))[1] for generation, future in started]
 
     async def acomplete(self, request: Request) -> Reply:
         generation = await asyncio.to_thread(Generation, self, request)
         with self._running(generation, request) as future:
-            async with asyncio.timeout(request.settings.timeout):
+            async with asyncio.timeout(generation.time_left()):
                 return generation.finish(await asyncio.wrap_future(future))[1]
 
     def stream(self, request: Request) -> Generator[Event, None, None]:
@@ -73,10 +71,9 @@ class Model:
         generation = Generation(self, request, queue.put)
         with self._running(generation, request) as future:
             future.add_done_callback(lambda _: queue.put(None))
-            remaining = _countdown(request.settings.timeout)
-            while piece := queue.get(timeout=remaining()):
+            while piece := queue.get(timeout=generation.time_left()):
                 yield piece
-        rest, reply = generation.finish(future.result())
+            rest, reply = generation.finish(future.result())
         yield from [*rest, reply]
 
     async def astream(self, request: Request) -> AsyncGenerator[Event, None]:
@@ -92,14 +89,13 @@ class Model:
         generation = await asyncio.to_thread(Generation, self, request, put)
         with self._running(generation, request) as future:
             future.add_done_callback(lambda _: put(None))
-            remaining = _countdown(request.settings.timeout)
             while True:
-                async with asyncio.timeout(remaining()):
+                async with asyncio.timeout(generation.time_left()):
                     piece = await queue.get()
                 if piece is None:
                     break
                 yield piece
-        rest, reply = generation.finish(future.result())
+            rest, reply = generation.finish(future.result())
         for event in [*rest, reply]:
             yield event
 
@@ -109,12 +105,9 @@ class Model:
             cancel.join(generation.job)
             yield self.runner.submit(generation.job)
         except (TimeoutError, Empty):
-            raise TimeoutError(f"The reply was not finished within {request.settings.timeout} seconds.") from None
+            if request.settings.timeout is None:  # that of another request in `complete_all`
+                raise
+            raise TimeoutError(f"The reply was not finished within {request.settings.timeout:g} seconds.") from None
         finally:
             generation.job.cancelled = True
             cancel.leave(generation.job)
-
-
-def _countdown(seconds: float | None) -> Callable[[], float | None]:
-    start = monotonic()
-    return lambda: None if seconds is None else max(seconds - (monotonic() - start), 0)
