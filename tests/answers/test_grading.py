@@ -88,6 +88,10 @@ def test_different_answers_differ():
     rows(r"""
     5 cm ¦ 5 \text{ centimetres} ¦ right
     5 cm ¦ 5 \text{ m} ¦ wrong
+    10^{2000} ¦ 10^{2000} - 1 ¦ wrong
+    100^{1000} - 1 ¦ 10^{2000} - 1 ¦ right
+    x \ne 2 ¦ (-\infty,2)\cup(2,\infty) ¦ undecided
+    The treaty of 1919 ¦ The war of 1919 ¦ undecided
     5 cents ¦ \$5 ¦ wrong
     3 dozen ¦ 36 ¦ right
     0.35 ¦ 35\% ¦ right

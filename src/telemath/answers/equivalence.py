@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from decimal import Context, Decimal
 from fractions import Fraction
 from functools import lru_cache
 
-from telemath.answers.values import Choice, Formula, Group, Named, Number, Value, Words, read
+from telemath.answers.reading import read
+from telemath.answers.values import Choice, Formula, Group, Named, Number, Value, Words
 from telemath.answers.worker import FORMULA_SECONDS, WORKER
 from telemath.errors import LimitError
 from telemath.lang.notation import NUMBER
@@ -15,6 +15,7 @@ from telemath.lang.notation import NUMBER
 _ROUNDED_DIGITS = 6  # a decimal with this many significant digits may stand for an endless one
 _NOT_ALGEBRA = re.compile(r"-?\\infty|\\emptyset|[\dA-F]+_\{?\d+\}?|[\d:]+:\d+.*")
 _SUFFIXED = re.compile(r"(\d+)(?:_\{?\d+\}?|[mgshL])")
+_MAY_BE_A_SET = re.compile(r"[<>≤≥≠]|setminus|mid|cap|mathbb")
 _SCALES = {"%": Fraction(1, 100), "dozen": Fraction(12)}
 
 
@@ -89,41 +90,44 @@ class Comparison:
         match answer, gold:
             case Number(), Number():
                 return _same_number(answer, gold)
-            case Words(), Words():
-                if answer.result == gold or gold.result == answer:
-                    return True
-                return answer == gold or (None if self.key(answer) == self.key(gold) else self._mentions(answer, gold))
-            case Words(result=result), _ if result:
-                verdict = self.same(result, gold)
-                return (
-                    self._mentions(answer, gold) if verdict is False and isinstance(gold, Number | Choice) else verdict
-                )
+            case Choice(), Choice():
+                return answer == gold
+            case (Choice(option=option) as choice, other) | (other, Choice(option=option) as choice) if option:
+                return self.key(choice) == self.key(other) or self.same(option, other)
+            case Words(), _:
+                return self._same_words(answer, gold)
             case _, Words(result=result) if result:
                 return self.same(answer, result)
             case Named(), Named():
-                if answer.name.lower() == gold.name.lower() or " " in answer.name or answer.name[1:].isalpha():
-                    return self.same(answer.value, gold.value)
-                return isinstance(gold.value, Formula) and self.same(answer.equation, gold.equation)
+                return self._same_named(answer, gold)
             case Named(), _:
                 return self.same(answer.equation if _is_equation(gold) else answer.value, gold)
             case _, Named():
                 return self.same(answer, gold.equation if _is_equation(answer) else gold.value)
             case Group(), Group():
                 return self._same_group(answer, gold)
-            case Choice(option=option), Number() | Words() | Group() | Formula() if option:
-                return self.key(answer) == self.key(gold) or self.same(option, gold)
-            case _, Choice(option=option) if option and not isinstance(answer, Choice):
-                return self.key(answer) == self.key(gold) or self.same(answer, option)
-            case Words(), _:
-                return self._mentions(answer, gold)
-            case (Group(), _) | (_, Group()):
-                return False
-            case (Number(value), Formula(latex)) | (Formula(latex), Number(value)) if suffixed := _SUFFIXED.fullmatch(
-                latex
-            ):
-                # 52_8 is 52 in the base that was asked for. 5m may be metres, or a product.
-                return suffixed[1] == str(value) and (True if "_" in latex or _has_units([answer, gold]) else None)
+            case (Group(), other) | (other, Group()):
+                return None if isinstance(other, Formula) and _MAY_BE_A_SET.search(other.latex) else False
+            case (Number() as number, Formula(latex)) | (Formula(latex), Number() as number):
+                if suffixed := _SUFFIXED.fullmatch(latex):  # 52_8 is 52 in the base asked for; 5m may be a product
+                    return suffixed[1] == str(number.value) and (True if "_" in latex or number.unit else None)
         return answer == gold or self._same_key(answer, gold)
+
+    def _same_named(self, answer: Named, gold: Named) -> bool | None:
+        is_description = answer.name.replace(" ", "").isalpha() and len(answer.name) > 1  # "area = 6" for A = 6
+        if is_description or answer.name.lower() == gold.name.lower():
+            return self.same(answer.value, gold.value)
+        return isinstance(gold.value, Formula) and self.same(answer.equation, gold.equation)
+
+    def _same_words(self, answer: Words, gold: Value) -> bool | None:
+        if answer == gold:
+            return True
+        if answer.result is None:
+            return self._mentions(answer, gold)
+        verdict = self.same(answer.result, gold)
+        if isinstance(gold, Words) and gold.result and verdict:  # two sentences with one number may still differ
+            return None
+        return self._mentions(answer, gold) if verdict is False and isinstance(answer.result, Number) else verdict
 
     def _same_key(self, answer: Value, gold: Value) -> bool | None:
         first, second = self.key(answer), self.key(gold)
@@ -140,13 +144,10 @@ class Comparison:
         """Words that hold the gold answer among other things are neither plainly right nor plainly wrong."""
         key = self.key(gold)
         if isinstance(key, Words):
-            if isinstance(answer.result, Words):
-                return False
             return None if _spaced(key.text) in _spaced(answer.text) else False
         numbers = [read(number) for number in re.findall(rf"-?{NUMBER}(?:/\d+)?", answer.text)]
-        if isinstance(gold, Number) and "\\" not in answer.text:
-            return None if gold in numbers else False
-        return None if numbers else False
+        is_plain = isinstance(gold, Number) and "\\" not in answer.text
+        return None if gold in numbers or (numbers and not is_plain and answer.result is None) else False
 
     def _same_group(self, answer: Group, gold: Group) -> bool | None:
         if len(answer.items) != len(gold.items):
@@ -158,21 +159,19 @@ class Comparison:
             return False
         if gold.ordered:
             return _all(map(self.same, answer.items, gold.items))
-        if self.key(answer) == self.key(gold) and not names and not _has_units(answer.items):
-            return True
-        unmatched, undecided = list(gold.items), False
-        for item in answer.items:
-            verdicts = []
-            for candidate in unmatched:
-                verdicts.append(self.same(item, candidate))
-                if verdicts[-1]:
-                    del unmatched[len(verdicts) - 1]
-                    break
-            else:
-                if None not in verdicts:
-                    return False
-                undecided = True
-        return None if undecided else True
+        unmatched = list(gold.items)
+        return _all(self._take_match(item, unmatched) for item in answer.items)
+
+    def _take_match(self, item: Value, candidates: list[Value]) -> bool | None:
+        """Remove the first of `candidates` that equals `item`, and say whether there was one."""
+        undecided = False
+        for index, candidate in enumerate(candidates):
+            verdict = self.same(item, candidate)
+            if verdict:
+                del candidates[index]
+                return True
+            undecided |= verdict is None
+        return None if undecided else False
 
 
 def _spaced(words: str) -> str:
@@ -180,12 +179,12 @@ def _spaced(words: str) -> str:
 
 
 def _all(verdicts: Iterable[bool | None]) -> bool | None:
-    seen = set(verdicts)
-    return False if False in seen else None if None in seen else True
-
-
-def _has_units(values: Iterable[Value]) -> bool:
-    return any(isinstance(value, Number) and value.unit for value in values)
+    outcome: bool | None = True
+    for verdict in verdicts:
+        if verdict is False:
+            return False
+        outcome = outcome and verdict
+    return outcome
 
 
 def _is_equation(value: Value) -> bool:
@@ -197,7 +196,7 @@ def _constant(fingerprint: tuple[str, ...]) -> Fraction | None:
     kind, *parts = fingerprint
     if kind != "value" or parts != [parts[0], "0"] * 3 or len(parts[0].partition("e")[2]) > 4:
         return None
-    return Fraction(Decimal(parts[0], Context()))
+    return Fraction(parts[0])
 
 
 def _same_number(answer: Number, gold: Number) -> bool:

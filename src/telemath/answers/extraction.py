@@ -4,17 +4,16 @@ import re
 
 from telemath.answers.prose import result_of, word_count
 from telemath.lang.keywords import BULLET, keyword_of, split_label
-from telemath.lang.notation import simplify
+from telemath.lang.notation import NUMBER, simplify
 from telemath.lang.reply import visible_text
 
 MAX_ANSWER_CHARACTERS = 2_000
 
-_BOX = re.compile(r"(?:\\|\x08|\b)(?:b?oxed|fbox)(?:\s*+\{|(?<=\\boxed) (?=[\w-]))")
+_BOX = re.compile(r"(?:\\boxed|\x08oxed|boxed|\\fbox)(?:\s*+\{|(?<=\\boxed) (?=[\w-]))")
+_NUMBER = re.compile(rf"-?{NUMBER}")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _BETWEEN_BOXES = re.compile(r"(?:[\s$,;*]|\\[()\[\], ]|\\q?quad|\\text\{|\}|and|or|\w{1,3} ?=)*+")
-_MARKED_LINE = re.compile(
-    r"^(?:.{0,24}answer.{0,3}[:：].*|[ #*]{0,8}final answer\** *|####(?= ?[-$]?[\d.,/]+ *$).*)$", re.I | re.M
-)
+_HASH_MARKED = re.compile(r"#### ?([-$]?[\d.,/]+) *")
 _ANSWER_TAG = re.compile(r"<answer>([^<]*+)</answer>", re.IGNORECASE)
 _ANSWER_IS = re.compile(r"\b(?:(?:answer|correct (?:option|choice)) is\b\**:?|answer\**:|(?<=\S )####)", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\bM[rs])(?<!\bMrs)\.\s+(?=[A-Z])")
@@ -41,9 +40,8 @@ def extract_answer(response: str) -> str | None:
     '28'
     """
     text = visible_text(response).strip()
-    if _BOX.search(text) or _last_marked_line(text):
-        return stated_answer(text)
-    return stated_answer(text) or _closing_answer(text)
+    answer = stated_answer(text)
+    return answer if answer or _BOX.search(text) or _last_marked_line(text) else _closing_answer(text)
 
 
 def stated_answer(text: str) -> str | None:
@@ -63,12 +61,15 @@ def stated_answer(text: str) -> str | None:
 
 def _last_marked_line(text: str) -> tuple[int, str] | None:
     """Where the last Answer line starts, and all that follows its marker."""
-    for match in reversed(list(_MARKED_LINE.finditer(text))):
-        label, rest = split_label(match[0] if ":" in match[0] or "：" in match[0] else f"{match[0].strip()}:")
-        if label == "Answer":
-            return match.start(), rest + text[match.end() :]
-        if label is None and match[0].startswith("####"):
-            return match.start(), match[0][4:]
+    start = len(text) + 1
+    for line in reversed(text.split("\n")):
+        start -= len(line) + 1
+        if "answer" in line.lower():
+            label, rest = split_label(line if ":" in line or "：" in line else f"{line.strip()}:")  # or a heading
+            if label == "Answer":
+                return start, rest + text[start + len(line) :]
+        elif "####" in line and (number := _HASH_MARKED.fullmatch(line)):
+            return start, number[1]
     return None
 
 
@@ -133,6 +134,8 @@ def _without_opening(line: str) -> str:
 
 def _clean(answer: str) -> str | None:
     """`answer` without the punctuation and markup around it. None if it is empty or declines to answer."""
+    if _NUMBER.fullmatch(answer):
+        return answer
     for _ in range(3):
         answer = answer.strip()
         answer = answer if answer.endswith(r"\right.") else answer.removesuffix(".").removesuffix("。")

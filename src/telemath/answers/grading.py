@@ -6,7 +6,7 @@ from numbers import Number
 
 from telemath.answers.equivalence import Comparison
 from telemath.answers.extraction import extract_answer, stated_answer
-from telemath.answers.values import read
+from telemath.answers.reading import read
 from telemath.errors import InputError, LimitError
 from telemath.lang.reply import visible_text
 
@@ -50,4 +50,4 @@ def _gold_answer(gold: object) -> str:
     text = visible_text(str(gold)).strip()
     if not text:
         raise InputError("The gold answer is empty.")
-    return stated_answer(text) or text
+    return text if text.isalnum() else stated_answer(text) or text

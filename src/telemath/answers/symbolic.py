@@ -5,6 +5,7 @@ are. Unlike simplification, this always gives an answer, and the answer is trans
 """
 
 import faulthandler
+import hashlib
 import json
 import random
 import re
@@ -28,7 +29,10 @@ def fingerprint(latex: str) -> list[str]:
     """
     formula = _parse(latex)
     if not isinstance(formula, sympy.core.relational.Relational):
-        digits = _digits(_values(formula))
+        values = _values(formula)
+        digits = _digits(values)
+        if min(map(abs, values)) > 10 ** (DIGITS - 10):  # too large for its digits to tell 10^2000 from 10^2000 - 1
+            return ["value", *digits, hashlib.sha256(str(sympy.expand(formula.doit())).encode()).hexdigest()]
         letters = [symbol for symbol in (*formula.free_symbols, sympy.Symbol("i")) if len(symbol.name) == 1]
         same = [letter.name for letter in letters if _digits(_values(letter)) == digits]
         return ["letter", *same] if same else ["value", *digits]
@@ -99,6 +103,7 @@ def serve(seconds: float) -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    sys.set_int_max_str_digits(0)
     replies, sys.stdout = sys.stdout, sys.stderr
     fingerprint("x+1")
     print('"ready"', file=replies, flush=True)

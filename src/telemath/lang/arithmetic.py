@@ -13,6 +13,7 @@ from telemath.lang.leniency import is_loosely_true, is_running_total
 from telemath.lang.notation import is_number, tokenize
 
 _MAX_WRITTEN_DIGITS = 40
+_WHOLE_NUMBERS = re.compile(r"remainder|quotient|round|nearest|floor|ceil|left ?over|whole|integer div", re.IGNORECASE)
 _BULLET = re.compile(BULLET)
 
 
@@ -34,7 +35,7 @@ def result_after(line: str, earlier_lines: Iterable[str] = ()) -> str | None:
     """
     if not line.rstrip().endswith("="):
         return None
-    scope = Scope()
+    scope, earlier_lines = Scope(), list(earlier_lines)
     for earlier in earlier_lines:
         for chain in scope.chains(*split_line(earlier)):
             scope.define(chain)
@@ -46,7 +47,7 @@ def result_after(line: str, earlier_lines: Iterable[str] = ()) -> str | None:
     side = left_side(chains[-1][-2], scope.names)
     if side is None or side.is_literal or side.label or _may_be_percentage(side):
         return None
-    if side.is_share or (scope.whole_numbers and side.value.denominator != 1):
+    if side.is_share or (side.value.denominator != 1 and any(map(_WHOLE_NUMBERS.search, earlier_lines))):
         return None
     result = _write(side)
     return None if result is None or tokenize(result) == side.tokens else result
@@ -56,9 +57,10 @@ def false_equations(scope: Scope, keyword: str | None, text: str) -> Iterator[st
     """Read one more line into `scope`, and describe each of its equations that is certainly false."""
     chains = scope.chains(keyword, text)
     for chain in chains:
+        right = None
         for index, (before, after) in enumerate(pairwise(chain)):
             # `a + b = 20` may be a condition on new values, while `total = a + b = 20` is a calculation.
-            left = left_side(before, scope.names if index else {})
+            left = right if right and right.tokens == before else left_side(before, scope.names if index else {})
             right = left and right_side(after)
             if not left or not right or left.value == right.value or (index and left.is_literal):
                 continue
@@ -81,7 +83,7 @@ def _may_be_percentage(side: Side) -> bool:
     tokens = side.tokens
     if "%" not in tokens:
         return False
-    return tokens.count("%") == len(side.numbers) or tokens[-2:] == ["100", "%"] or abs(side.value) < 1
+    return side.is_percentage or tokens[-2:] == ["100", "%"] or abs(side.value) < 1
 
 
 def _write(side: Side) -> str | None:
@@ -108,9 +110,11 @@ def _has_fraction(tokens: list[str]) -> bool:
 
 
 def _describe(left: Side, right: Side) -> str:
-    if left.is_literal:
+    if left.is_literal or _quote(left) == _show(left):
         left, right = right, left
-    if right.is_literal:
+    if _quote(left) == _show(left):
+        return f"{_quote(right)} does not equal {_quote(left)}."
+    if right.is_literal or _quote(right) == _show(right):
         return f"{_quote(left)} is {_show(left)}, not {_quote(right)}."
     return f"{_quote(left)} is {_show(left)}, but {_quote(right)} is {_show(right)}."
 

@@ -15,7 +15,6 @@ _OTHER_SYSTEM = re.compile(
     re.VERBOSE,
 )
 _LISTS_VALUES = re.compile(r"\d, [-\d.,/ ]{1,80}+\$?$")  # n = 12, 13
-_WHOLE_NUMBERS = re.compile(r"remainder|quotient|round|nearest|floor|ceil|left ?over|whole|integer div")
 # A line with one of these rounds, converts, supposes or denies its equation.
 _DOUBTS = word_set(
     """remainder remainders rem quotient round rounds rounded rounding nearest floor ceil ceiling approx approximately
@@ -46,13 +45,17 @@ class Side:
 
     @property
     def numbers(self) -> list[str]:
-        return [token for token in self.tokens if is_number(token)]
+        return [token.replace(",", "") for token in self.tokens if is_number(token)]
 
     @property
     def is_literal(self) -> bool:
         """Whether this is a number as it stands, with nothing to work out."""
         tokens = self.tokens
         return len(tokens) - (tokens[0] in "+-") - (tokens[-1] == "%") == 1
+
+    @property
+    def is_percentage(self) -> bool:
+        return self.tokens.count("%") == len(self.numbers)
 
     @property
     def is_share(self) -> bool:
@@ -71,13 +74,10 @@ class Scope:
     def __init__(self) -> None:
         self.names: dict[str, str | None] = {}  # the number as written; None once it is in doubt
         self.ordinary = True
-        self.whole_numbers = False  # whether a division may be meant to drop its remainder
 
     def chains(self, keyword: str | None, text: str) -> list[Chain]:
         """Read one more line, and give the chains of equalities that it asserts."""
-        lowered = text.lower()
-        self.ordinary = self.ordinary and not _OTHER_SYSTEM.search(lowered)
-        self.whole_numbers = self.whole_numbers or _WHOLE_NUMBERS.search(lowered) is not None
+        self.ordinary = self.ordinary and not _OTHER_SYSTEM.search(text.lower())
         if keyword in ("Case", "Induction", "Generalize"):  # a letter may now stand for something else
             self.names.clear()
         if not self.ordinary or "=" not in text:
@@ -136,6 +136,11 @@ def right_side(tokens: list[str]) -> Side | None:
 
 def _whole(tokens: list[str], names: dict[str, str | None]) -> Side | None:
     """`tokens` as arithmetic, with names replaced by their values and one repeated label set aside."""
+    if len(tokens) == 1:  # a lone name is being defined, not used
+        value = value_of(tokens) if is_number(tokens[0]) and not _is_padded(tokens[0]) else None
+        return None if value is None else Side(tokens, value)
+    if not tokens or (tokens[0][0].isalpha() and not names):
+        return None
     plain: list[str] = []
     words: list[str] = []
     labels = set()
@@ -143,7 +148,7 @@ def _whole(tokens: list[str], names: dict[str, str | None]) -> Side | None:
         if token[0].isalpha() and not (token == "of" and plain and plain[-1] == "%"):
             words.append(token)
             continue
-        if token == " (" or (token[0] == "0" and token[1:].isdigit()):  # 12 (3 * 4) is no product, and 0900 a time
+        if token == " (" or (token[0] == "0" and _is_padded(token)):  # 12 (3 * 4) may be a result and its reason
             return None
         if words and plain and is_number(plain[-1]):
             if len(words) > 1 or len(words[0]) < 3 or not is_neutral(words[0]) or token in "^/" or is_number(token):
@@ -159,6 +164,11 @@ def _whole(tokens: list[str], names: dict[str, str | None]) -> Side | None:
     plain.pop()
     value = value_of(plain) if len(labels) < 2 and not _adds_percentage(plain) else None
     return None if value is None else Side(plain, value, labels.pop() if labels else "")
+
+
+def _is_padded(number: str) -> bool:
+    """Whether a number has a leading zero, as times of day and codes do."""
+    return number[0] == "0" and number[1:].isdigit()
 
 
 def _split(tokens: list[str]) -> list[Chain]:

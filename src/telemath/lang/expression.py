@@ -12,6 +12,7 @@ Exact = int | Fraction  # whole numbers stay `int`, which is many times faster
 
 _MAX_BITS = math.ceil(MAX_DIGITS * math.log2(10))
 _CLOSING = {"(": ")", " (": ")", "[": "]", "{": "}"}
+_ENDS_OPERAND = frozenset(["", *"+-*÷)]}"])
 SYMBOLS = frozenset([*"+-*/÷^!%)]}", *_CLOSING, r"\frac", r"\sqrt", r"\binom"])
 
 
@@ -36,7 +37,7 @@ class _Reader:
 
     def __init__(self, tokens: list[str]) -> None:
         self.ahead = ["", *reversed(tokens)]  # the next token is last, and "" marks the end
-        self.depth = -1  # the outermost level is not nested
+        self.depth = 0
 
     def sum(self) -> Exact:
         value = self.product()
@@ -59,6 +60,8 @@ class _Reader:
 
     def ratio(self) -> Exact:
         """A slash without spaces binds first, so that 6 ÷ 1/2 is 12."""
+        if self.ahead[-1].isdigit() and self.ahead[-2] in _ENDS_OPERAND:  # the usual case, in one step
+            return _number(self.ahead.pop())
         value = self.power()
         if self.ahead[-1] == "/":
             self.ahead.pop()
@@ -133,10 +136,10 @@ class _Reader:
 
 
 def _number(token: str) -> Exact:
+    if token.isdigit() and token.isascii() and len(token) <= MAX_DIGITS:
+        return int(token)
     if len(token) > MAX_DIGITS or not is_number(token):
         raise _NotExact
-    if token.isdigit():
-        return int(token)
     digits, _, exponent = token.replace(",", "").lower().partition("e")
     whole, _, decimals = digits.partition(".")
     value = _divide(int(whole + decimals), 10 ** len(decimals))

@@ -41,12 +41,12 @@ def is_loosely_true(left: Side, right: Side) -> bool:
         return True
     if left.is_share and right.value >= 1:  # 3/4 = 18, of the pupils
         return True
+    if "%" in left.tokens + right.tokens and _mixes_percent(left, right):
+        return True
     if right.tokens[-1] == "!" and value_of(right.tokens[:-1]) == left.value:  # an exclamation
         return True
     if right.label and left.value == -right.value < 0:  # 50 - 80 = 30 short
         return True
-    if "%" in left.tokens + right.tokens and (left.value * 100 == right.value or right.value * 100 == left.value):
-        return True  # 15/60 * 100 = 25%
     return _converts(left, right) or _rounds(left, right) or _rounds(right, left) or _divides_products(left, right)
 
 
@@ -59,6 +59,14 @@ def is_running_total(left: Side, right: Side, more_follows: bool) -> bool:
     if more_follows and right.numbers[0] == left.numbers[0]:  # 27 * 608 = 27 * 600 = 16200; 27 * 8 = 216
         return True
     return Counter(right.numbers) < Counter(left.numbers)  # 4 * 9 * 5 = 4 * 9 = 36 * 5 = 180
+
+
+def _mixes_percent(left: Side, right: Side) -> bool:
+    if left.value * 100 == right.value or right.value * 100 == left.value:  # 15/60 * 100 = 25%
+        return True
+    if right.tokens[1:3] == ["%", "of"] and value_of(right.tokens[:2]) == left.value:  # 45/300 = 15% of 300
+        return True
+    return left.is_literal and "%" not in left.tokens and right.is_percentage  # 48 = 100% + 20%, of the true count
 
 
 def _converts(left: Side, right: Side) -> bool:

@@ -55,9 +55,10 @@ _LATEX: list[_Rewrite] = [
     (re.compile(r"(?<!\d)(\d*+)\.(\d*+)\\(?:overline|bar) ?\{(\d++)\}"), _repeating_decimal),
 ]
 _BOLD = re.compile(r"(?<![\w)])\*\*(?! )|(?<! )\*\*(?![\w(]|-\d)")
-_LETTER_TIMES = re.compile(r"(?<=[\d%)]) [xX] (?=[\d(]|\.\d)|(?<=\d)(?<!\b0)[xX](?=\d)")
+_LETTER_TIMES = re.compile(r"[xX](?:(?<=[\d%)] .)(?= (?:[\d(]|\.\d))|(?<=\d.)(?<!\b0.)(?=\d))")
 _TOKEN = re.compile(
-    rf"""{NUMBER}[A-Za-z]*+       # a number, or a product such as 2ab
+    rf"""[+*^(){{}}]
+    | {NUMBER}[A-Za-z]*+            # a number, or a product such as 2ab
     | [^\W\d]\w*+\(?                # a word, or the opening of a call such as f(
     | \\[A-Za-z]++ | \\.
     | (?<=\d)[,:](?=\d)\d           # a decimal comma, a ratio or a time of day: not arithmetic
@@ -85,7 +86,7 @@ def simplify(text: str) -> str:
     if "**" in text:
         text = _BOLD.sub("", text).replace("**", "^")
     text = text.replace("$", "").replace("`", "")
-    return _LETTER_TIMES.sub(" * ", text) if "x" in text or "X" in text else text
+    return _LETTER_TIMES.sub("*", text)
 
 
 def tokenize(text: str) -> list[str]:

@@ -1,0 +1,74 @@
+"""Reads the smallest parts of an answer: a number with its unit, or a formula."""
+
+import re
+from fractions import Fraction
+
+from telemath.answers.values import Formula, Number, Value
+from telemath.lang.expression import value_of
+from telemath.lang.notation import NUMBER, decimal_places, tokenize
+from telemath.lang.units import MULTIPLIERS, is_label, measure_of
+
+PLAIN_NUMBER = re.compile(rf"[-+]?{NUMBER}")
+_SPACED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?: \d{3})+(?:\.\d+)?")
+_UNIT = re.compile(r"(?<![\\A-Za-z])(?:[%°¢]|[A-Za-z]{2,}+(?![({\d])|(?<= )[mgshlLNJWV]\b(?! ?[-+*=]))")
+_ASIDE = re.compile(
+    r" (?:over|in|for|after|during|on|at|from|per|each|every|across|with|when|because|since) .*| \(.*\)$"
+)
+_UNIT_TEXT = re.compile(r"(?:[^\W\d]|[%°¢ ./'’-]|\^\{?-?[123]\}?)+")
+_LETTERS = re.compile(r"(?:[a-z]{2}|abcd?|xyz|pqr)(?:\^.*)?")
+_CONSTANT = re.compile(r"(?:\\(?:pi|sqrt|frac)|[-+*/(){}\d. ])*+(?<![-+*/({])")
+_SMALL_NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
+    sixteen seventeen eighteen nineteen twenty""".split()  # noqa: SIM905
+_PLAIN_FUNCTION = re.compile(r"(?<![\\A-Za-z])(sqrt|sin|cos|tan|cot|sec|csc|log|ln|exp|pi)(?![A-Za-z])")
+_IDLE_SPACE = re.compile(r"(\\[A-Za-z]++) ++(?=[A-Za-z])|(?<!\d) | (?!\d)")  # all but those in \sin x and 2 3
+
+
+def read_quantity(text: str) -> Value | None:
+    """A number, or a constant such as 12\\pi, with any words that say what it counts."""
+    first, _, rest = text.partition(" ")
+    if first.lower() in _SMALL_NUMBERS and not set(rest.lower().split()) & set(_SMALL_NUMBERS):
+        text = f"{_SMALL_NUMBERS.index(first.lower())} {rest}".strip()
+    start = _UNIT.search(text)
+    if start is None:
+        return read_number(text)
+    amount = text[: start.start()].strip().removesuffix(" (")
+    label = amount and _label(text[start.start() :], touches=text[start.start() - 1] != " ")
+    if not label:
+        return None
+    multiplier, unit = label
+    if number := read_number(amount, unit, multiplier):
+        return number
+    return read_formula(amount) if multiplier == 1 and "\\" in amount and _CONSTANT.fullmatch(amount) else None
+
+
+def read_number(text: str, unit: str | None = None, multiplier: int = 1) -> Number | None:
+    text = text.replace(" ", "") if _SPACED_THOUSANDS.fullmatch(text) else text
+    value = value_of(tokenize(text))
+    if value is None or (text[0] in "([" and text[-1] in ")]" and "," in text):  # (1,200) is a pair
+        return None
+    is_decimal = multiplier == 1 and "e" not in text.lower() and PLAIN_NUMBER.fullmatch(text)
+    return Number(Fraction(value * multiplier), unit, decimal_places(text) if is_decimal else 0)
+
+
+def read_formula(text: str) -> Formula:
+    latex = _PLAIN_FUNCTION.sub(r"\\\1 ", text)
+    return Formula(_IDLE_SPACE.sub(lambda match: f"{match[1]} " if match[1] else "", latex))
+
+
+def _label(text: str, touches: bool) -> tuple[int, str | None] | None:
+    """The multiplier and the unit of measure in the words after a number. None if they are more than a label."""
+    text = text if " or " in text else _ASIDE.sub("", text)
+    words = re.findall(r"[%°¢]|[^\W\d]+", text.lower().replace("per cent", "%"))
+    first = words[0]
+    is_product = first not in ("st", "nd", "rd", "th") and (touches or _LETTERS.fullmatch(text))  # 2ab
+    multiplier = 1
+    while words and words[0] in MULTIPLIERS:
+        multiplier *= MULTIPLIERS[words.pop(0)]
+    if words[1:] == ["squared"] or words[1:] == ["cubed"]:
+        words.pop()
+    if (is_product and not measure_of(first)) or not all(map(is_label, words)):
+        return None
+    if not _UNIT_TEXT.fullmatch(text.removesuffix(")")):
+        return None
+    measures = [measure_of(word) for word in words if word not in ("square", "sq", "cubic")]
+    return multiplier, measures[0] if measures and (first != "in" or len(words) == 1) else None
