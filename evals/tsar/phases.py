@@ -16,8 +16,9 @@ from statistics import median
 
 from scipy.stats import binomtest
 
+from telemath.tsar.exits import thinking_loop
 from telemath.tsar.phases import DEFAULT, NAMES, PAPER
-from telemath.tsar.text import THINK
+from telemath.tsar.text import END_THINK, THINK
 from telemath.tsar.thoughts import segment
 
 
@@ -26,6 +27,15 @@ def main(folder: Path) -> None:
     replies = [json.loads(row)["response"] for row in rows]
     with Path(__file__).with_name("labels.csv").open(encoding="utf-8", newline="") as file:
         labels = list(csv.DictReader(file))
+
+    loops: Counter[tuple[bool, bool]] = Counter()
+    for reply in replies:
+        thinking, closed, _ = reply.partition(END_THINK)
+        loop = thinking_loop()
+        loop.feed(thinking)
+        loops[bool(closed), loop.found] += 1
+    for closed, which in ((True, "closes"), (False, "never closes")):
+        print(f"loops in thinking that {which}: {loops[closed, True]} of {loops[closed, True] + loops[closed, False]}")
 
     for name, classifier in (("default", DEFAULT), ("paper", PAPER)):
         traces = [segment(reply, thinking=not reply.startswith(THINK), classify=classifier) for reply in replies]

@@ -169,6 +169,13 @@ def test_a_trace_that_would_not_end_is_made_to_answer(vocabulary, script, max_to
     assert telemath.validate(writer.text).valid
 
 
+@pytest.mark.parametrize("max_tokens", range(100, 106))
+def test_the_budget_does_not_cut_a_short_number_in_two(vocabulary, max_tokens):
+    writer = Writer(vocabulary, max_tokens=max_tokens)
+    writer.write("Then:" + "".join(f" {n}" for n in range(1000, 1099)))
+    assert len(writer.text.splitlines()[0].split()[-1]) == 4
+
+
 def test_a_box_that_never_closes_is_no_answer(vocabulary):
     writer = Writer(vocabulary)
     writer.write("Answer")

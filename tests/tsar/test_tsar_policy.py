@@ -6,8 +6,8 @@ import pytest
 
 from telemath.errors import InputError
 from telemath.policy import Token
+from telemath.tsar.exits import thinking_loop
 from telemath.tsar.settings import AutoExit, AutoPrecision, PaperExit, PmpdPrecision, S1Exit
-from telemath.tsar.text import Loop
 from telemath.tsar.thoughts import segment
 from tests.tsar.scripted import WORDS, Run, card, cut, sampled, tsar
 
@@ -219,7 +219,7 @@ def test_thinking_that_loops_is_closed():
     ids=["digit", "paragraph", "too few repeats", "enumeration"],
 )
 def test_a_loop_is_exact_repetition(text, found):
-    loop = Loop(repeats=4, span=600)
+    loop = thinking_loop()
     loop.feed(text)
     assert loop.found == found
 

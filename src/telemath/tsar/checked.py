@@ -11,6 +11,7 @@ from telemath.tsar.text import ANSWER_LINE, CLOSE, Box, Loop, ThinkBlock
 MAX_LINES = 100
 """A trace this long is taken to loop, even if its lines differ."""
 
+_IN_A_NUMBER = "0123456789.,"
 _LOOP_SPAN = 160  # characters
 _ANSWER_TOKENS = 24  # room for the line break, `ANSWER_LINE` and the box
 _LINE_TOKENS = 24  # room that a new line should have before that
@@ -33,6 +34,7 @@ class Checked(Policy):
         self._free_after_answer = free_after_answer
         self._left = max_tokens
         self._reserve = min(_ANSWER_TOKENS * (2 if free_after_answer else 1), max_tokens // 2)
+        self._least_reserve = self._reserve - self._reserve // 4  # the rest is lent to finish a number
         self._line_room = min(_LINE_TOKENS, max_tokens // 4)
         self._trace_room = min(4 * _LINE_TOKENS, max_tokens // 4)
         self._block = ThinkBlock(thinking)
@@ -114,7 +116,8 @@ class Checked(Policy):
             return self._cut("budget", ANSWER_LINE) if self._left <= self._reserve + self._line_room else None
         if self._loop.found and len(self._line) > _LOOP_SPAN:
             return self._cut("loop", f"\n{ANSWER_LINE}")
-        return self._cut("budget", f"\n{ANSWER_LINE}") if self._left <= self._reserve and self._has_body() else None
+        least = self._least_reserve if self._line[-1] in _IN_A_NUMBER else self._reserve
+        return self._cut("budget", f"\n{ANSWER_LINE}") if self._left <= least and self._has_body() else None
 
     def _calculate(self, text: str) -> Force | None:
         """Writes the result if the last token's `text` has an equals sign, then at most the result's start."""
@@ -127,11 +130,11 @@ class Checked(Policy):
             return None
         rest = (" " if not after and before.endswith(" ") else "") + result.removeprefix(begun)
         tokens = self._vocabulary.encode(rest) if rest else []
-        spare = self._left - self._reserve - len(tokens)
-        if spare < -(self._reserve // 4):  # a short result may borrow from the answer's room
+        left = self._left - len(tokens)
+        if left < self._least_reserve:
             return self._cut("budget", f"\n{ANSWER_LINE}")
         self._result = self._line + rest
-        if spare <= 0:
+        if left <= self._reserve:
             return self._cut("budget", f"{rest}\n{ANSWER_LINE}")
         return Force(tokens) if tokens else None
 

@@ -61,6 +61,10 @@ def probed_answer(tokens: Sequence[Token]) -> tuple[str, float]:
     return (box.content, fmean(probabilities)) if box.closed and box.content and probabilities else ("", 0.0)
 
 
+def thinking_loop() -> Loop:
+    return Loop(repeats=4, span=600)
+
+
 def complete(progress: Progress, reply: Segmenter) -> bool:
     """Algorithm 1's PC: something was computed, and the thought that has just ended rounds it off.
 
@@ -73,7 +77,7 @@ class Auto(Rule):
     def __init__(self, settings: AutoExit, max_tokens: int) -> None:
         self._settings = settings
         self._deadline = max_tokens - min(settings.reserve, max_tokens // 3) if settings.reserve else math.inf
-        self._loop = Loop(repeats=4, span=600)
+        self._loop = thinking_loop()
         self._last_probe = 0
         self._answers: list[str] = []
 

@@ -79,11 +79,12 @@ class Loop:
         self._chunk = ""
 
     def feed(self, text: str) -> None:
-        self._chunk += text
-        while len(self._chunk) >= self._STRIDE:
-            self._tail.append(self._chunk[: self._STRIDE])
-            self._chunk = self._chunk[self._STRIDE :]
-            self.found = self.found or self._periodic("".join(self._tail))
+        for char in text:
+            self._chunk += char
+            if len(self._chunk) == self._STRIDE:
+                self._tail.append(self._chunk)
+                self._chunk = ""
+                self.found = self.found or self._periodic("".join(self._tail))
 
     def _periodic(self, text: str) -> bool:
         end = text[-(self._span // 2) :]
