@@ -99,10 +99,10 @@ def _mix_rows(
     upcoming: Value,
 ) -> None:
     strip = min(PAGE, e.accumulators // rows * e.lanes)
-    with e.loop(0, columns, strip) as column:
+    for column in e.range(0, columns, strip):
         targets = [out + columns * row + column for row in range(rows)]
         sums = [Variable(target.load(strip)) for target in targets]
-        with e.loop(0, terms) as term:
+        for term in e.range(0, terms):
             for line in range(0, strip, 32):
                 (Pointer(upcoming, I16) + column * terms + term * strip + line).prefetch()
             values = e.widen((Pointer(halves, I16) + term * columns + column).load(strip))
@@ -122,5 +122,5 @@ def _weigh(e: Portable, scores: Pointer, visible: Value, softmax: Pointer, resul
     scores.store(weights)
     softmax.store(peak)
     (softmax + 1).store(e.fma((softmax + 1).load(), fade, weights.reduce(add)))
-    with e.loop(0, size, PAGE) as d:
+    for d in e.range(0, size, PAGE):
         (result + d).store((result + d).load(PAGE) * fade)

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from telemath.backends.cpu import threads
 from telemath.backends.cpu.attention import MAX_QUERIES, PAGE, attend
-from telemath.backends.cpu.elementwise import hadamard, narrow, quantize, scatter, sum_of_squares, swiglu
+from telemath.backends.cpu.elementwise import copy, hadamard, narrow, quantize, sum_of_squares, swiglu
 from telemath.backends.cpu.jit import compiled, entry_point
 from telemath.backends.cpu.layout import (
     ACTIVATED,
@@ -23,7 +23,8 @@ from telemath.backends.cpu.layout import (
     Space,
     V,
 )
-from telemath.quant.format import TILE, UNIT
+from telemath.backends.cpu.matmul import fill_tile, store_tile
+from telemath.quant.format import TILE
 
 _PREPARE, _MULTIPLY, _REMEMBER, _ATTEND = range(4)
 _STAGES = (
@@ -102,10 +103,8 @@ def _prepare(model: Model, batch: Batch, space: Space, layer: int, source: int, 
         for i in range(size):
             values[i] = x[i] * gain * scales[i]
 
-    span = 1
-    while span < spec["rotation"]:
-        hadamard(values, size, span)
-        span = max(UNIT, 2 * span)
+    if spec["rotation"] > 1:
+        hadamard(values, size, spec["rotation"])
     for block in range(size // spec["block"]):
         quantize(values[block * spec["block"] :], spec["block"], batch.records[block, row])
 
@@ -115,9 +114,10 @@ def _multiply(model: Model, batch: Batch, space: Space, layer: int, rows: int, s
     """Multiply the prepared rows by some tiles of one matrix, each row at its own width."""
     matrix, totals = share[0], space.totals
     operands = model.operands[layer, matrix]
-    is_head = layer == len(model.inputs) - 1
+    out, column = (batch.logits, 0) if layer == len(model.inputs) - 1 else (batch.state, model.columns[matrix])
     for tile in range(share[1], share[2]):
-        totals[:rows] = 0
+        first = tile * TILE
+        fill_tile(totals, rows, model.biases[layer, matrix, first % model.biases.shape[2] :])
         start = 0
         while start < rows:
             width, stop = batch.widths[start], start + 1
@@ -133,18 +133,7 @@ def _multiply(model: Model, batch: Batch, space: Space, layer: int, rows: int, s
                 totals[start].ctypes.data,
             )
             start = stop
-
-        first = tile * TILE
-        for row in range(rows):
-            out = batch.logits[row, first:] if is_head else batch.state[row, model.columns[matrix] + first :]
-            if model.biases.size and not is_head:
-                for i in range(TILE):
-                    totals[row, i] += model.biases[layer, matrix, first + i]
-            if matrix in (OUT, DOWN):  # their column is the residual stream's
-                for i in range(TILE):
-                    totals[row, i] += out[i]
-            for i in range(TILE):
-                out[i] = totals[row, i]
+        store_tile(totals, rows, out[0, column + first :], out.shape[1], matrix in (OUT, DOWN))
 
 
 @compiled
@@ -158,13 +147,11 @@ def _remember(model: Model, batch: Batch, space: Space, layer: int, kv_head: int
         keys = batch.pages[batch.sequences[row], page] + _head_offset(model, space, layer, kv_head)
         _rotary(model, batch, layer, row, np.int64(K), kv_head, values)
         narrow(values, padded, space.halves)
-        scatter(space.halves, padded, keys + 2 * slot, PAGE)
+        copy(space.halves, padded, keys + 2 * slot, PAGE)
 
-        x = batch.state[row, model.columns[V] + kv_head * size :]
-        for d in range(size):
-            values[d] = x[d]
+        copy(batch.state[row, model.columns[V] + kv_head * size :], size, values.ctypes.data, 1)
         narrow(values, padded, space.halves)
-        scatter(space.halves, padded, keys + 2 * (PAGE + slot) * padded, 1)
+        copy(space.halves, padded, keys + 2 * (PAGE + slot) * padded, 1)
 
 
 @compiled
@@ -178,18 +165,14 @@ def _attend(model: Model, batch: Batch, space: Space, layer: int, kv_head: int, 
     attend(q, stop - start, batch.pages, _head_offset(model, space, layer, kv_head))
     for i in range(stop - start):
         row, member = divmod(start + i, group)
-        out = batch.state[row, model.attended + (kv_head * group + member) * size :]
-        for d in range(size):
-            out[d] = q.results[i, d]
+        copy(q.results[i], size, batch.state[row, model.attended + (kv_head * group + member) * size :].ctypes.data, 1)
 
 
 @compiled
 def _rotary(model: Model, batch: Batch, layer: int, row: int, matrix: int, head: int, out: NDArray[np.float32]) -> None:
     """Copy one query or key to `out`, whose padding is zero: normalized if the model does so, and rotated."""
     size, half = model.head_size, model.head_size // 2
-    x = batch.state[row, model.columns[matrix] + head * size :]
-    for d in range(size):
-        out[d] = x[d]
+    copy(batch.state[row, model.columns[matrix] + head * size :], size, out.ctypes.data, 1)
     gain = 1 / np.sqrt(size) if matrix == Q else 1.0
     if model.head_norms.size:
         gain /= np.sqrt(sum_of_squares(out, len(out)) / size + model.epsilon)

@@ -29,7 +29,7 @@ def exp(e: Portable, x: Value) -> Value:
 @emitted(types.float32)
 def sum_of_squares(e: Portable, x: Pointer, size: Value) -> Value:
     total = Variable(e.constant(F32, [0] * _SPAN))
-    with e.loop(0, size, _SPAN) as i:
+    for i in e.range(0, size, _SPAN):
         values = (x + i).load(_SPAN)
         total.value = e.fma(values, values, total.value)
     return total.value.reduce(add)
@@ -38,37 +38,41 @@ def sum_of_squares(e: Portable, x: Pointer, size: Value) -> Value:
 @emitted()
 def swiglu(e: Portable, gate: Pointer, up: Pointer, size: Value) -> None:
     """gate = silu(gate) * up"""
-    with e.loop(0, size, _SPAN) as i:
+    for i in e.range(0, size, _SPAN):
         x = (gate + i).load(_SPAN)
         (gate + i).store(x * (up + i).load(_SPAN) / (exp(e, x * -1.0) + 1.0))
 
 
 @emitted()
-def hadamard(e: Portable, x: Pointer, size: Value, span: Value) -> None:
-    """One stage of the Walsh-Hadamard transform, pairing elements `span` apart; a `span` of 1 does all below 32."""
-    with e.when(span < _SPAN), e.loop(0, size, _SPAN) as i:
+def hadamard(e: Portable, x: Pointer, size: Value, block: Value) -> None:
+    """The Walsh-Hadamard transform of each `block` of `x`, in place and not normalized."""
+    for i in e.range(0, size, _SPAN):
         values = (x + i).load(_SPAN)
         for bit in (1, 2, 4, 8, 16):
             signs = e.constant(F32, [-1 if lane & bit else 1 for lane in range(_SPAN)])
             values = e.fma(values, signs, values.shuffle(lane ^ bit for lane in range(_SPAN)))
         (x + i).store(values)
-    with e.when(span.like(1) < span), e.loop(0, size, span * 2) as start, e.loop(start, start + span, _SPAN) as i:
-        first, second = (x + i).load(_SPAN), (x + i + span).load(_SPAN)
-        (x + i).store(first + second)
-        (x + i + span).store(first - second)
+    for stage in e.range(0, 32):
+        span = stage.like(_SPAN) << stage
+        with e.when(span < block):
+            for start in e.range(0, size, span * 2):
+                for i in e.range(start, start + span, _SPAN):
+                    first, second = (x + i).load(_SPAN), (x + i + span).load(_SPAN)
+                    (x + i).store(first + second)
+                    (x + i + span).store(first - second)
 
 
 @emitted()
 def quantize(e: Portable, x: Pointer, size: Value, record: Pointer) -> None:
     """Write one block of activations as a `matmul.RECORD`. A NaN or an infinity reaches the scale."""
     peak = Variable(e.constant(I32, [0] * _SPAN))
-    with e.loop(0, size, _SPAN) as i:
+    for i in e.range(0, size, _SPAN):
         peak.value = peak.value.max((x + i).load(_SPAN).abs().view(I32))  # as integers, so that NaN is largest
     scale = peak.value.reduce(Value.max).view(F32) / 127.0
     inverse = scale.like(1.0) / scale.max(float(np.finfo(np.float32).tiny))
 
     total = Variable(e.constant(I32, [0] * _SPAN))
-    with e.loop(0, size, _SPAN) as i:
+    for i in e.range(0, size, _SPAN):
         rounded = (x + i).load(_SPAN) * inverse + _ROUND
         integers = rounded.view(I32) - rounded.like(_ROUND).view(I32)
         (record + i).store(integers.to(I8))
@@ -81,7 +85,7 @@ def quantize(e: Portable, x: Pointer, size: Value, record: Pointer) -> None:
 @emitted()
 def narrow(e: Portable, x: Pointer, size: Value, halves: Pointer) -> None:
     """Round to the bits of the nearest finite 16-bit float, so that masked cache entries can never spread a NaN."""
-    with e.loop(0, size, _SPAN) as i:
+    for i in e.range(0, size, _SPAN):
         values = (x + i).load(_SPAN)
         bits = (values.abs().min(65504.0) * 2.0**-112).view(I32)
         rounded = (bits + 0xFFF + (bits >> 13 & 1)) >> 13
@@ -89,7 +93,7 @@ def narrow(e: Portable, x: Pointer, size: Value, halves: Pointer) -> None:
 
 
 @emitted()
-def scatter(e: Portable, x: Pointer, size: Value, address: Value, stride: Value) -> None:
+def copy(e: Portable, x: Pointer, size: Value, address: Value, stride: Value) -> None:
     """Copy `x` to every `stride`-th element from `address` on."""
-    with e.loop(0, size) as i:
+    for i in e.range(0, size):
         (Pointer(address, x.element) + i * stride).store((x + i).load())

@@ -23,7 +23,7 @@ class Model(NamedTuple):
     permutations: NDArray[np.int32]  # [layer, input, channel]
     channel_scales: NDArray[np.float32]  # [layer, input, channel], with the norm's weights and the rotation's scale
     operands: NDArray[np.void]  # [layer, matrix, width] of matmul.OPERAND
-    biases: NDArray[np.float32]  # [layer, matrix, output]; no outputs if the model has no biases
+    biases: NDArray[np.float32]  # [layer, matrix, output]; zeros repeat to cover the outputs that have none
     head_norms: NDArray[np.float32]  # [layer, Q or K, head size]; no layers if the model has none
     shares: NDArray[np.int64]  # [task, 3]: a matrix, and the first tile and the end of the task's share of it
     first_shares: NDArray[np.int64]  # where each input's tasks start in `shares`; then the head's; then the end

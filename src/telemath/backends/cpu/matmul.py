@@ -4,14 +4,17 @@ Each 32-bit lane is one output, so nothing is summed across lanes. A block of co
 registers while every row passes by, and each row's blocks are added in order: its result is the same in any batch.
 """
 
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import cache, partial, reduce
+from itertools import product
+from operator import add
 from typing import Any
 
 import numpy as np
 
 from telemath.backends.cpu.isa import Portable
 from telemath.backends.cpu.jit import by_address, emitted
-from telemath.backends.cpu.vector import F32, I8, I16, I32, I64, Pointer, Value, Variable
+from telemath.backends.cpu.vector import F32, I8, I16, I32, I64, Pointer, Value
 from telemath.quant.format import BASE, TILE, UNIT, Level
 from telemath.quant.planes import Matrix
 
@@ -23,6 +26,7 @@ _LINE = 64
 _AHEAD = 512  # bytes of each plane that are fetched before they are needed
 
 _INTEGERS = ("kernel", "planes", "plane_bytes", "blocks", "group_shift", "scales", "offsets", "radix")
+_TABLES = ("scales", "offsets")
 _FLOATS = ("step", "center")
 OPERAND = np.dtype([(name, np.int64) for name in _INTEGERS] + [(name, np.float32) for name in _FLOATS])
 """A matrix at one level, as compiled code sees it."""
@@ -34,7 +38,7 @@ def operand(matrix: Matrix, level: Level) -> tuple[float, ...]:
     group = inputs // matrix.scales.shape[1]
     block = min(group, MAX_BLOCK)
     return (
-        kernel(level.planes, block).address,
+        kernel(level.planes, block, matrix.offsets is not None).address,
         matrix.planes.ctypes.data,
         matrix.planes.strides[0],
         inputs // block,
@@ -48,67 +52,84 @@ def operand(matrix: Matrix, level: Level) -> tuple[float, ...]:
 
 
 @cache
-def kernel(planes: int, block: int) -> Any:
-    """The compiled `emit_tile` for one count of planes and one block size."""
+def kernel(planes: int, block: int, has_offsets: bool) -> Any:
+    """The compiled `emit_tile` for one kind of operand."""
 
     def tile_kernel(operand: int, tile: int, records: int, stride: int, rows: int, totals: int) -> None:
-        _tile(planes, block, operand, tile, records, stride, rows, totals)
+        _tile(planes, block, has_offsets, operand, tile, records, stride, rows, totals)
 
-    return by_address(tile_kernel, f"tile_{planes}_{block}")
+    return by_address(tile_kernel, f"tile_{planes}_{block}_{has_offsets}")
 
 
-def emit_tile(
-    e: Portable,
-    planes: int,
-    block: int,
-    operand: Value,
-    tile: Value,
-    records: Value,
-    stride: Value,
-    rows: Value,
-    totals: Value,
-) -> None:
+def emit_tile(e: Portable, planes: int, block: int, has_offsets: bool, operand: Value, *arguments: Value) -> None:
     """totals[rows, 16] += records[blocks, rows] x one tile of the operand. `stride` is the bytes between blocks."""
+    tile, records, stride, rows, totals = arguments
     w = {name: (Pointer(operand, I64) + index).load() for index, name in enumerate(_INTEGERS)}
-    step, center = ((Pointer(operand + OPERAND[0].itemsize * len(w), F32) + index).load() for index in range(2))
-    block_bytes = block // UNIT * _LINE
+    step, center = ((Pointer(operand + 8 * len(w), F32) + index).load() for index in range(2))
 
-    with e.loop(0, w["blocks"]) as index:
-        position = tile * w["blocks"] + index
-        stored = [Pointer(w["planes"] + w["plane_bytes"] * p, I8) + position * block_bytes for p in range(planes)]
-        group = (position >> w["group_shift"]) * TILE
-        for plane in stored:
-            for line in range(0, block_bytes, _LINE):
-                (plane + (_AHEAD + line)).prefetch()
-        (Pointer(w["scales"], I16) + group + _AHEAD // 4).prefetch()
+    def multiply(lanes: Callable[[], Iterable[Value | int]], batches: Callable[[], Iterable[list[Value]]]) -> None:
+        for index in e.range(0, w["blocks"]):
+            position = tile * w["blocks"] + index
+            start = position * (block // UNIT * _LINE)
+            stored = [Pointer(w["planes"] + w["plane_bytes"] * plane + start, I8) for plane in range(planes)]
+            scales, offsets = (Pointer(w[name], I16) + (position >> w["group_shift"]) * TILE for name in _TABLES)
+            for plane, unit in product(stored, range(block // UNIT)):
+                (plane + (_AHEAD + unit * _LINE)).prefetch()
+            (scales + _AHEAD // 4).prefetch()
 
-        with e.loop(0, TILE, e.lanes) as lane:
-            digits = _unpack(e, [plane + lane * 4 for plane in stored], block // UNIT, w["radix"])
-            scale = e.widen((Pointer(w["scales"], I16) + group + lane).load(e.lanes)) * step
-            offset = _offsets(e, w["offsets"], group + lane) - scale * center
+            for lane in lanes():
+                scale = e.widen((scales + lane).load(e.lanes)) * step
+                offset = e.fma(scale, center * -1.0, e.widen((offsets + lane).load(e.lanes)) if has_offsets else -0.0)
+                digits = _unpack(e, [plane + lane * 4 for plane in stored], block // UNIT, w["radix"])
 
-            with e.loop(0, rows) as row:
-                record = Pointer(records + stride * index + row * RECORD, I32)
-                inputs = [(record + four).load().broadcast(e.lanes) for four in range(block // 4)]
-                dots = [e.dot(codes, inputs, planes if len(digits) == 1 else BASE) for codes in digits]
-                dot = dots[0] if len(dots) == 1 else dots[0] * w["radix"] + dots[1]
-                input_scale, input_sum = ((record.view(F32) + (MAX_BLOCK // 4 + i)).load() for i in range(2))
-                total = Pointer(totals, F32) + row * TILE + lane
-                total.store(e.fma(dot.to(F32), scale * input_scale, e.fma(offset, input_sum, total.load(e.lanes))))
+                for batch in batches():
+                    inputs = [Pointer(records + stride * index + row * RECORD, I32) for row in batch]
+                    dots = [_dots(e, codes, inputs, planes if len(digits) == 1 else BASE) for codes in digits]
+                    for row, x, high, *low in zip(batch, inputs, *dots, strict=True):
+                        dot = (high * w["radix"] + low[0] if low else high).to(F32)
+                        x_scale, x_sum = ((x.view(F32) + (MAX_BLOCK // 4 + i)).load() for i in range(2))
+                        total = Pointer(totals, F32) + row * TILE + lane
+                        total.store(e.fma(dot, scale * x_scale, e.fma(offset, x_sum, total.load(e.lanes))))
+
+    # Decoding has a few rows. Unrolled, their products overlap with the unpacking, which saves about a sixth.
+    unrolled = 0 if not e.needs else 4 if planes <= BASE else 1
+    for count in range(1, unrolled + 1):
+        with e.when((rows ^ count) < 1):
+            multiply(partial(range, 0, TILE, e.lanes), partial(list, [[rows.like(row) for row in range(count)]]))
+    with e.when(rows.like(unrolled) < rows):
+        multiply(partial(e.range, 0, TILE, e.lanes), lambda: ([row] for row in e.range(0, rows)))
 
 
-_tile = emitted(constants=2)(emit_tile)
+_tile = emitted(constants=3)(emit_tile)
 
 
-def _offsets(e: Portable, address: Value, index: Value) -> Value:
-    offsets = Variable(e.constant(F32, [0] * e.lanes))
-    with e.when(address.like(0) < address):
-        offsets.value = e.widen((Pointer(address, I16) + index).load(e.lanes))
-    return offsets.value
+@emitted()
+def fill_tile(e: Portable, totals: Pointer, rows: Value, bias: Pointer) -> None:
+    for row in e.range(0, rows):
+        (totals + row * TILE).store(bias.load(TILE))
+
+
+@emitted()
+def store_tile(e: Portable, totals: Pointer, rows: Value, out: Pointer, stride: Value, residual: Value) -> None:
+    """Move a tile's results to their columns, adding to what is there if that is the `residual` stream."""
+    for row in e.range(0, rows):
+        results, target = (totals + row * TILE).load(TILE), out + row * stride
+        target.store((results + target.load(TILE)).where(residual, results))
+        (target + TILE).prefetch()
+
+
+def _dots(e: Portable, codes: list[Value], rows: list[Pointer], bits: int) -> list[Value]:
+    """For each row, the exact dot product of its int8 inputs with each lane's codes."""
+    sums: list[list[Value]] = [[] for _ in rows]
+    for index, code in enumerate(codes):
+        for partials, row in zip(sums, rows, strict=True):
+            inputs = (row + index).load().broadcast(e.lanes).view(I8)
+            partials.append(e.accumulate(partials.pop() if index % e.depth(bits) else None, code.view(I8), inputs))
+    return [reduce(add, map(e.complete, partials)) for partials in sums]
 
 
 def _unpack(e: Portable, planes: list[Pointer], units: int, radix: Value) -> list[list[Value]]:
-    """A block's codes, a byte each and four inputs to a lane: whole, or as two digits if `e.dot` needs that."""
+    """A block's codes, a byte each and four inputs to a lane: whole, or as two digits if the instruction set needs that."""
     high, low = [], []
     for unit in range(units):
         bits = [(plane + unit * _LINE).load(4 * e.lanes).view(I16) for plane in planes]

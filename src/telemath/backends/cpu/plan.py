@@ -22,8 +22,7 @@ def plan_model(weights: Weights, threads: int) -> tuple[Model, int]:
     channel_scales = np.zeros((*inputs.shape, channels), np.float32)
     operands = np.zeros((len(parts), len(_MATRICES), max(weights.widths) + 1), matmul.OPERAND)
     biased = any(matrix.bias is not None for part in weights.layers for matrix in part.matrices.values())
-    span = padded(max(channels, shape.kv_heads * shape.head_size))
-    biases = np.zeros((shape.layers, len(_MATRICES), span if biased else 0), np.float32)
+    biases = np.zeros((*operands.shape[:2], channels if biased else TILE), np.float32)
 
     for layer, part in enumerate(parts):
         for index, vector in enumerate(part.inputs.values()):

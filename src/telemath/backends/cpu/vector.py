@@ -1,13 +1,13 @@
 """A small layer over LLVM's IR builder, so that vector kernels can be written as arithmetic.
 
-Python loops in a kernel unroll as it is emitted; `Emitter.loop` makes a loop that runs.
+Python loops in a kernel unroll as it is emitted; `Emitter.range` makes a loop that runs.
 """
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -178,8 +178,8 @@ class Emitter:
         function = cgutils.get_or_insert_function(self.builder.module, kind, name)
         return Value(self, self.builder.call(function, [argument.raw for argument in arguments]))
 
-    @contextmanager
-    def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
+    def range(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
+        """A loop that runs: the body of `for i in e.range(...)` is emitted once."""
         bounds = [self.constant(I64, 0).like(bound).raw for bound in (start, stop, step)]
         with cgutils.for_range_slice(self.builder, *bounds) as (index, _):
             yield Value(self, index)

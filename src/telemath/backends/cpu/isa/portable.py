@@ -1,9 +1,8 @@
 """Any processor: plain vector arithmetic, which LLVM lowers to whatever there is."""
 
-from collections.abc import Sequence
 from typing import ClassVar
 
-from telemath.backends.cpu.vector import F32, I8, I16, I32, Emitter, Value
+from telemath.backends.cpu.vector import F32, I16, I32, Emitter, Value
 
 
 class Portable(Emitter):
@@ -13,16 +12,21 @@ class Portable(Emitter):
     accumulators = 8
     """Registers that a kernel may fill with running sums."""
     code_bits = 8
-    """The widest code that `dot` takes."""
+    """The widest code that `accumulate` takes."""
 
-    def dot(self, codes: Sequence[Value], inputs: Sequence[Value], bits: int) -> Value:
-        """For each 32-bit lane, the exact sum of its unsigned `bits`-bit codes times its signed input bytes."""
-        total = self.constant(I32, [0] * self.lanes)
-        for code, x in zip(codes, inputs, strict=True):
-            products = (code.view(I8).to(I16, signed=False) * x.view(I8).to(I16)).to(I32)
-            for byte in range(4):
-                total += products.shuffle(range(byte, 4 * self.lanes, 4))
-        return total
+    def accumulate(self, partial: Value | None, codes: Value, inputs: Value) -> Value:
+        """Add, to each 32-bit lane of a partial sum, its four unsigned codes times its four signed inputs."""
+        products = (codes.to(I16, signed=False) * inputs.to(I16)).to(I32)
+        a, b, c, d = (products.shuffle(range(byte, 4 * self.lanes, 4)) for byte in range(4))
+        return a + b + c + d if partial is None else a + b + c + d + partial
+
+    def depth(self, bits: int) -> int:
+        """How many times one partial sum may `accumulate` codes of this width."""
+        return 8
+
+    def complete(self, partial: Value) -> Value:
+        """A partial sum as 32-bit integers."""
+        return partial
 
     def fma(self, a: Value, b: Value | float, c: Value | float) -> Value:
         """a * b + c"""
