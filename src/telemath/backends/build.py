@@ -1,12 +1,12 @@
 """Builds a whole checkpoint: weights, tokenizer, error card and manifest."""
 
-import os
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.progress import track
@@ -27,44 +27,50 @@ def progress(items: Iterable[T], description: str, total: int | None = None) -> 
     return track(items, description, total, console=Console(file=sys.stderr))
 
 
+@dataclass(frozen=True)
+class Text:
+    """Token sequences to calibrate on, and others to measure the error card on."""
+
+    calibration: list[list[int]]
+    held_out: list[list[int]]
+    leads: list[int]
+    """For each held-out sequence, how many of its first tokens are a prompt, which the card does not count."""
+
+
+def shipped_text(tokenizer: Any) -> Text:
+    """The short conversations that we wrote."""
+    chats = texts.shipped("instant")
+    calibration, held_out = (
+        [texts.tokenize(tokenizer, chat) for chat in chats[use]] for use in ("calibration", "held_out")
+    )
+    leads = [len(texts.tokenize(tokenizer, chat[:-1])) for chat in chats["held_out"]]
+    return Text(calibration, held_out, leads)
+
+
 def build_instant(model: str, source: Path, folder: Path) -> None:
-    reference, tokenizer, shipped = Reference(source), texts.load_tokenizer(source), texts.shipped("instant")
-    calibration = [texts.tokenize(tokenizer, chat) for chat in shipped["calibration"]]
-    build(model, source, folder, "instant", reference, Recipe(), calibration, shipped["held_out"])
+    build(model, source, folder, Recipe(), shipped_text(texts.load_tokenizer(source)))
 
 
-def build(
-    model: str,
-    source: Path,
-    folder: Path,
-    method: Literal["instant", "calibrated"],
-    reference: Reference,
-    recipe: Recipe,
-    calibration: Sequence[Sequence[int]],
-    held_out: Sequence[texts.Conversation],
-) -> Manifest:
-    """Fill `folder`, going on from any layers that it already holds. The card covers the replies in `held_out`."""
-    shape, tokenizer = reference.architecture, texts.load_tokenizer(source)
+def build(model: str, source: Path, folder: Path, recipe: Recipe, text: Text, device: str = "cpu") -> Manifest:
+    """Fill `folder`, going on from any layers that it already holds."""
+    reference, tokenizer = Reference(source, device), texts.load_tokenizer(source)
+    shape = reference.architecture
     if len(tokenizer) > shape.vocab_size:
         raise ModelError(f"The tokenizer of {model} has {len(tokenizer)} tokens, but the model only {shape.vocab_size}")
-    tested = [texts.tokenize(tokenizer, chat) for chat in held_out]
-    asked = [
-        len(os.path.commonprefix([texts.tokenize(tokenizer, c[:-1]), t])) for c, t in zip(held_out, tested, strict=True)
-    ]
 
     parts, logits = convert(
-        reference, folder, recipe, calibration, tested, lambda layers: progress(layers, "Quantizing layers")
+        reference, folder, recipe, text.calibration, text.held_out, lambda layers: progress(layers, "Quantizing layers")
     )
-    expected = [rows[start - 1 :] for rows, start in zip(logits, asked, strict=True)]
+    expected = [rows[start - 1 :] for rows, start in zip(logits, text.leads, strict=True)]
     with closing(Decoder(map_weights(folder, shape, WIDTHS, parts))) as decoder:
-        card = measure_card(decoder, tested, expected, progress(WIDTHS, "Measuring each width"))
+        card = measure_card(decoder, text.held_out, expected, progress(WIDTHS, "Measuring each width"))
 
     saved = [Path(path) for path in tokenizer.save_pretrained(folder)]
     saved += [shutil.copyfile(path, folder / path.name) for path in _configs(source) if path.is_file()]
     files = [path for path in saved if path.is_file()] + [folder / name for name in parts]
     manifest = Manifest(
         source=model,
-        method=method,
+        method=recipe.name,
         architecture=shape,
         widths=WIDTHS,
         card=card,

@@ -69,6 +69,10 @@ class Weights:
     embedding_scales: NDArray[np.float32]
     frequencies: NDArray[np.float32]
 
+    def bytes_read(self, width: int) -> int:
+        """The weights that one pass at `width` reads."""
+        return sum(matrix.bytes_read(width) for part in [*self.layers, self.ends] for matrix in part.matrices.values())
+
     def embed(self, tokens: NDArray[np.int64]) -> NDArray[np.float32]:
         rows = self.embeddings[tokens] * self.embedding_scales[tokens, :, None]
         return rows.reshape(len(tokens), -1)[:, : self.architecture.hidden_size]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.torch
@@ -28,6 +28,7 @@ PROGRESS = "progress.safetensors"
 
 @dataclass(frozen=True)
 class Recipe:
+    name: Literal["instant", "calibrated"] = "instant"
     method: Callable[[], Rounding] = Rounding
     extra_planes: Callable[[int, str], int] = lambda layer, matrix: 0
     """How many more planes than the width a layer's matrix reads."""

@@ -129,7 +129,7 @@ def _dots(e: Portable, codes: list[Value], rows: list[Pointer], bits: int) -> li
 
 
 def _unpack(e: Portable, planes: list[Pointer], units: int, radix: Value) -> list[list[Value]]:
-    """A block's codes, a byte each and four inputs to a lane: whole, or as two digits if the instruction set needs that."""
+    """A block's codes, a byte each and four inputs to a lane: whole, or as two digits if they are too wide."""
     high, low = [], []
     for unit in range(units):
         bits = [(plane + unit * _LINE).load(4 * e.lanes).view(I16) for plane in planes]
