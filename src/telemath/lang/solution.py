@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from telemath.answers.extraction import extract_answer
-from telemath.answers.values import MAX_ANSWER_CHARACTERS, Choice, Number, read
+from telemath.answers.extraction import MAX_ANSWER_CHARACTERS, extract_answer
+from telemath.answers.reading import read
+from telemath.answers.values import Choice, Number
 from telemath.lang.reply import visible_text
-from telemath.lang.styles import answer_line
+from telemath.lang.styles import ENDING
 from telemath.lang.validator import Problem, validate
 
 logger = logging.getLogger(__name__)
 
+CUT_OFF = "The reply was cut off before its end. Be shorter."
 _MAX_FAULTS_QUOTED = 5
 _CLOSED_ANSWER = re.compile(r"^Answer: \\boxed\{.*\}\Z", re.MULTILINE)
 
@@ -40,8 +42,8 @@ class Solution:
         """What is worth another call to mend, worded for the model. A slip of style is not."""
         if self.answer:
             return self.false_arithmetic
-        cause = "The reply was cut off before its answer. Be shorter." if self.cut_off else "The reply has no answer."
-        return [f'{cause} End with the line "{answer_line("...")}".', *self.false_arithmetic]
+        cause = CUT_OFF if self.cut_off else "The reply has no answer."
+        return [f"{cause} {ENDING}", *self.false_arithmetic]
 
     def or_better(self, repaired: "Solution") -> "Solution":
         better = repaired.answer and (not self.answer or len(repaired.faults) < len(self.faults))

@@ -9,6 +9,7 @@ from telemath.errors import InputError
 from telemath.lang.keywords import KEYWORDS
 
 TASK = "Solve the problem."
+ENDING = 'End the reasoning with "Answer:" and the final answer in \\boxed{}.'  # Small models copy a placeholder.
 DEFAULT_SHOTS = 4
 
 _RULES = {
@@ -49,7 +50,7 @@ def messages(question: str, style: str = "telemathlang", shots: int = DEFAULT_SH
 
 def rules(style: str = "telemathlang") -> str:
     """How to reason in `style`, whatever the task."""
-    return f'{_RULES[_known(style)]}\nEnd the reasoning with the line "{answer_line("...")}".'
+    return f"{_RULES[_known(style)]}\n{ENDING}"
 
 
 def demos(style: str = "telemathlang", shots: int = DEFAULT_SHOTS) -> list[Demo]:
