@@ -79,7 +79,7 @@ def test_spellings_of_one_answer_agree(spellings):
 
 def test_different_answers_differ():
     for (first, *_), (second, *_) in combinations(CLASSES, 2):
-        assert grade(first, second) is Verdict.WRONG, (first, second)
+        assert not grade(first, second), (first, second)
         assert canonical(first) != canonical(second), (first, second)
 
 
@@ -88,6 +88,14 @@ def test_different_answers_differ():
     rows(r"""
     5 cm ¦ 5 \text{ centimetres} ¦ right
     5 cm ¦ 5 \text{ m} ¦ wrong
+    5 red apples ¦ 5 apple ¦ right
+    100% pink ¦ 100% red ¦ undecided
+    True, False ¦ False, True ¦ undecided
+    $1600 $1200 ¦ $0 $2800 ¦ undecided
+    2(3)x ¦ 6x ¦ right
+    2\frac{1}{2}x ¦ 2.5x ¦ right
+    \sin(30°)x ¦ x/2 ¦ right
+    D. we do not know ¦ D ¦ right
     10^{2000} ¦ 10^{2000} - 1 ¦ wrong
     100^{1000} - 1 ¦ 10^{2000} - 1 ¦ right
     x \ne 2 ¦ (-\infty,2)\cup(2,\infty) ¦ undecided

@@ -42,9 +42,11 @@ def test_threads_and_event_loops():
 
 def test_an_endless_formula_is_killed_and_the_next_is_answered(monkeypatch):
     assert square(41) == EXPECTED
+    process = worker.WORKER._process
     with monkeypatch.context() as patch:
         patch.setattr(worker, "FORMULA_SECONDS", 0.2)
         assert grade(f"Answer: {ENDLESS}", "1") is Verdict.UNDECIDED
+    assert process.returncode not in (None, 0)
     assert square(42) == EXPECTED
 
 

@@ -89,7 +89,8 @@ class Comparison:
         """Whether `answer` equals `gold`, or None if that could not be decided."""
         match answer, gold:
             case Number(), Number():
-                return _same_number(answer, gold)
+                agree = answer.label <= gold.label or gold.label <= answer.label  # 5 cats may not be 5 dogs
+                return _same_number(answer, gold) and (agree or None)
             case Choice(), Choice():
                 return answer == gold
             case (Choice(option=option) as choice, other) | (other, Choice(option=option) as choice) if option:
@@ -157,10 +158,13 @@ class Comparison:
             answer = Group("()", tuple(sorted(answer.items, key=lambda item: getattr(item, "name", ""))))
         if answer.kind != gold.kind:
             return False
-        if gold.ordered:
-            return _all(map(self.same, answer.items, gold.items))
+        in_order = _all(map(self.same, answer.items, gold.items))
+        if in_order or gold.ordered:
+            return in_order
         unmatched = list(gold.items)
-        return _all(self._take_match(item, unmatched) for item in answer.items)
+        in_any_order = _all(self._take_match(item, unmatched) for item in answer.items)
+        # In a list of words, such as "true, false", the order may be the answer.
+        return in_any_order and (None if all(isinstance(item, Words) for item in gold.items) else True)
 
     def _take_match(self, item: Value, candidates: list[Value]) -> bool | None:
         """Remove the first of `candidates` that equals `item`, and say whether there was one."""

@@ -18,7 +18,7 @@ _ANSWER_TAG = re.compile(r"<answer>([^<]*+)</answer>", re.IGNORECASE)
 _ANSWER_IS = re.compile(r"\b(?:(?:answer|correct (?:option|choice)) is\b\**:?|answer\**:|(?<=\S )####)", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\bM[rs])(?<!\bMrs)\.\s+(?=[A-Z])")
 _REFUSAL = re.compile(
-    r"\b(?:I|we) (?:can ?not|can['’]t|do not|don['’]t|am not|am unable)|\bI['’]m (?:not|unable|sorry)"
+    r"^(?:\w+, )?I(?: can ?not| can['’]t| do not| don['’]t|(?: am|['’]m) (?:not|unable|sorry))"
     r"|^(?:unknown|unsure|not sure|n/a|sorry\b.*|<\w+>|answer|result)$",
     re.IGNORECASE,
 )

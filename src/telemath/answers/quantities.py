@@ -35,28 +35,32 @@ def read_quantity(text: str) -> Value | None:
     label = amount and _label(text[start.start() :], touches=text[start.start() - 1] != " ")
     if not label:
         return None
-    multiplier, unit = label
-    if number := read_number(amount, unit, multiplier):
-        return number
+    multiplier, words = label
+    if number := read_number(amount):
+        unit = measure_of(words[0]) if words and (words[0] != "in" or len(words) == 1) else None
+        stems = frozenset(measure_of(word) or word.removesuffix("s") for word in words)
+        return Number(number.value * multiplier, unit, stems, number.places if multiplier == 1 else 0)
     return read_formula(amount) if multiplier == 1 and "\\" in amount and _CONSTANT.fullmatch(amount) else None
 
 
-def read_number(text: str, unit: str | None = None, multiplier: int = 1) -> Number | None:
+def read_number(text: str) -> Number | None:
+    """A number, or a calculation with a rational value."""
     text = text.replace(" ", "") if _SPACED_THOUSANDS.fullmatch(text) else text
     value = value_of(tokenize(text))
     if value is None or (text[0] in "([" and text[-1] in ")]" and "," in text):  # (1,200) is a pair
         return None
-    is_decimal = multiplier == 1 and "e" not in text.lower() and PLAIN_NUMBER.fullmatch(text)
-    return Number(Fraction(value * multiplier), unit, decimal_places(text) if is_decimal else 0)
+    is_decimal = "e" not in text.lower() and PLAIN_NUMBER.fullmatch(text)
+    return Number(Fraction(value), places=decimal_places(text) if is_decimal else 0)
 
 
 def read_formula(text: str) -> Formula:
+    """`text` as LaTeX, spaced in one way."""
     latex = _PLAIN_FUNCTION.sub(r"\\\1 ", text)
     return Formula(_IDLE_SPACE.sub(lambda match: f"{match[1]} " if match[1] else "", latex))
 
 
-def _label(text: str, touches: bool) -> tuple[int, str | None] | None:
-    """The multiplier and the unit of measure in the words after a number. None if they are more than a label."""
+def _label(text: str, touches: bool) -> tuple[int, list[str]] | None:
+    """The multiplier after a number, and the other words there. None if they are more than a label."""
     text = text if " or " in text else _ASIDE.sub("", text)
     words = re.findall(r"[%°¢]|[^\W\d]+", text.lower().replace("per cent", "%"))
     first = words[0]
@@ -70,5 +74,4 @@ def _label(text: str, touches: bool) -> tuple[int, str | None] | None:
         return None
     if not _UNIT_TEXT.fullmatch(text.removesuffix(")")):
         return None
-    measures = [measure_of(word) for word in words if word not in ("square", "sq", "cubic")]
-    return multiplier, measures[0] if measures and (first != "in" or len(words) == 1) else None
+    return multiplier, [word for word in words if word not in ("square", "sq", "cubic")]

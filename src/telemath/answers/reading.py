@@ -62,7 +62,7 @@ def _read(text: str, depth: int) -> Value:
     text, depth = _HEDGE.sub("", text.strip().removesuffix(".").strip()), depth + 1
     if number := read_quantity(text):
         return number
-    if (choice := _CHOICE.fullmatch(text)) and not re.match(r"(?:or|and)\b|[,&]|\([A-J]\)", choice[3] or ""):
+    if (choice := _CHOICE.fullmatch(text)) and not re.match(r"(?:or|and)\b|[,&]|\([A-H]\)", choice[3] or ""):
         return Choice((choice[1] or choice[2]).upper(), _read(choice[3], depth) if choice[3] else None)
     return _structure(text, depth) or _words(text) or read_formula(text)
 

@@ -20,6 +20,16 @@ MEMORY_BYTES = 1 << 30
 DIGITS = 40
 _PRECISION = 150
 _RELATIONS = {"==": ("=", 1), "!=": ("≠", 1), "<": ("<", 1), "<=": ("≤", 1), ">": ("<", -1), ">=": ("≤", -1)}
+_REWRITES: list[tuple[str, Any]] = [
+    (r"(?<![\d.^_])(\d+)(\\frac\{\d+\}\{\d+\})", r"(\1+\2)"),  # a mixed number
+    (r"(\d*)\.(\d+)", lambda match: rf"(\frac{{{int(match[1] + match[2])}}}{{{10 ** len(match[2])}}})"),  # exactly
+    (r"\\sqrt ?(\d+|[a-z]|\((?:[^()]|\([^()]*\))*\))", r"\\sqrt{\1}"),
+    (r"\^(\d{2,}|-\d+|\([^()]*\))", r"^{\1}"),
+    (r"(?<![A-Za-z\\_])([a-ei-z])(?=\()", r"\1*"),  # x(x+1) is a product, and f(x) a call
+]
+_COMMANDS = str.maketrans({"*": r"\cdot ", "÷": "/", "≤": r"\le ", "≥": r"\ge ", "≠": r"\ne ", "°": r"\cdot\pi/180"})
+# SymPy evaluates strings as Python, so the parser sees no free text, quotes or dots. Nor two numbers side by side.
+_UNREADABLE = re.compile(r"[^A-Za-z0-9\\{}()\[\]+\-/^_=<>|!, ]|\\(?:text|mbox|variable)|__|(?<![_^\d])\d+ \d")
 
 
 def fingerprint(latex: str) -> list[str]:
@@ -46,27 +56,13 @@ def fingerprint(latex: str) -> list[str]:
 
 
 def _parse(latex: str) -> Any:
-    latex = re.sub(
-        r"(\d*)\.(\d+)", lambda match: rf"(\frac{{{int(match[1] + match[2])}}}{{1{'0' * len(match[2])}}})", latex
-    )
-    latex = re.sub(r"\\sqrt(\d+|[a-z]|\([^()]*\))", r"\\sqrt{\1}", latex.replace(r"\sqrt ", r"\sqrt"))
-    latex = re.sub(r"\^(\d{2,}|-\d+|\([^()]*\))", r"^{\1}", latex)
-    latex = re.sub(r"(?<![A-Za-z\\])([a-eh-z])(?=\()", r"\1*", latex)  # x(x+1) is a product, f(x) a call
-    for symbol, command in {
-        "*": r"\cdot ",
-        "÷": "/",
-        "≤": r"\le ",
-        "≥": r"\ge ",
-        "≠": r"\ne ",
-        "°": r"*\pi/180",
-    }.items():
-        latex = latex.replace(symbol, command)
-    # SymPy evaluates strings as Python, so the parser sees no free text, quotes or dots.
-    if not re.fullmatch(r"[A-Za-z0-9\\{}()\[\]+\-*/^_=<>|!, ]+", latex) or re.search(
-        r"\\(?:text|mbox|var(?!phi))|__", latex
-    ):
+    for pattern, replacement in _REWRITES:
+        latex = re.sub(pattern, replacement, latex)
+    latex = latex.translate(_COMMANDS)
+    if _UNREADABLE.search(latex):
         raise ValueError("not a formula")
-    return latex2sympy(latex, normalization_config=None, conversion_config=ConversionConfig(lowercase_symbols=False))
+    config = ConversionConfig(lowercase_symbols=False, interpret_as_mixed_fractions=False)
+    return latex2sympy(latex, normalization_config=None, conversion_config=config)
 
 
 def _values(formula: Any) -> list[Any]:

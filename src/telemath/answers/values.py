@@ -8,6 +8,7 @@ from fractions import Fraction
 class Number:
     value: Fraction
     unit: str | None = field(default=None, compare=False)  # a measure, or "%"
+    label: frozenset[str] = field(default=frozenset(), compare=False)  # the words after it, in standard form
     places: int = field(default=0, compare=False)  # if it is written as a decimal
 
 

@@ -83,7 +83,7 @@ def _may_be_percentage(side: Side) -> bool:
     tokens = side.tokens
     if "%" not in tokens:
         return False
-    return side.is_percentage or tokens[-2:] == ["100", "%"] or abs(side.value) < 1
+    return side.is_percentage or tokens[-2:] == ["100", "%"] or side.size < 1
 
 
 def _write(side: Side) -> str | None:

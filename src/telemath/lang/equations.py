@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from fractions import Fraction
 
 from telemath.lang.expression import SYMBOLS, Exact, value_of
 from telemath.lang.notation import decimal_places, is_number, is_word, tokenize
@@ -42,6 +43,10 @@ class Side:
     tokens: list[str]
     value: Exact
     label: str = ""  # what is counted, as in "48 buns"
+
+    @property
+    def size(self) -> Fraction:
+        return abs(Fraction(self.value))
 
     @property
     def numbers(self) -> list[str]:

@@ -73,23 +73,25 @@ def _converts(left: Side, right: Side) -> bool:
     """1.5 + 0.5 = 120 minutes"""
     if left.label:
         return left.label != right.label.removesuffix("s")
+    if right.label in ("coins", "bills", "notes"):  # 25 + 10 + 1 = 3 coins
+        return True
     if not measure_of(right.label):
         return False
-    small, large = sorted([abs(left.value), abs(right.value)])
+    small, large = sorted([left.size, right.size])
     return any(large == small * factor for factor in _CONVERSIONS)
 
 
 def _rounds(exact: Side, written: Side) -> bool:
     """Whether `written` is `exact` rounded, up or down, at its last digit."""
-    error, places = abs(exact.value - written.value), max(map(decimal_places, written.numbers))
+    error, places = abs(Fraction(exact.value - written.value)), max(map(decimal_places, written.numbers))
     if not written.is_literal:  # 10/3 + 1 = 3.33 + 1
-        return places > 0 and not exact.is_literal and error * 100 < abs(exact.value)
+        return places > 0 and not exact.is_literal and error * 100 < exact.size
     step = Fraction(1, 10**places)
     if written.tokens[-1] == "%":
-        return error < step / 100 or abs(exact.value - written.value * 100) < step
+        return error < step / 100 or abs(Fraction(exact.value - written.value * 100)) < step
     # An operand with many decimals was probably rounded itself, and passes its error on.
     operand_places = max(map(decimal_places, exact.numbers))
-    inherited = abs(exact.value) * Fraction(5, 10**operand_places) if operand_places > 2 else 0
+    inherited = exact.size * Fraction(5, 10**operand_places) if operand_places > 2 else 0
     return error < step + inherited
 
 
