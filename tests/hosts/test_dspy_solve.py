@@ -88,6 +88,7 @@ def test_no_answer_is_an_error(server, call, repair, calls):
     with pytest.raises(NoAnswerError, match="no usable answer") as caught:
         call(TeleMathLangSolve(repair=repair), question=QUESTION)
     assert isinstance(caught.value, dspy.AdapterParseError)
+    assert caught.value.lm_response == UNANSWERED
     assert len(server.requests) == calls
 
 
@@ -118,6 +119,8 @@ def _answering(kind, **constraints):
         (Literal["A", "B"], "(b)", "B"),
         (Literal["odd", "even"], "\\text{Even}", "even"),
         (Literal[1, 2], "2", 2),
+        (Literal["yes", "unknown"], "\\text{Unknown}", "unknown"),
+        (str, "I don't know", "I don't know"),
         (Colour, "Blue", Colour.BLUE),
         (str, "\\text{Paris}", "Paris"),
         (str, "\\{1, 2\\}", "\\{1, 2\\}"),
@@ -173,6 +176,22 @@ def test_further_outputs_follow_the_trace_and_missing_ones_are_asked_for(server)
     system, _ = server.prompts[0]
     assert all(text in system["content"] for text in ["Count the stock.", "From the storeroom", "In LaTeX", "<items>"])
     assert "<formula>" in server.prompts[1][-1]["content"]
+
+
+def test_an_optional_output_is_not_lost_to_a_cut(server):
+    server.script(CutOff(RIGHT))
+    with pytest.raises(NoAnswerError, match="cut off"):
+        TeleMathLangSolve("question -> answer, note: str | None")(question=QUESTION)
+
+
+def test_an_image_is_sent_as_one_and_never_as_text(server):
+    server.script(RIGHT)
+    inputs = {"photo": dspy.Image("data:image/png;base64,AAAA"), "question": QUESTION}
+    solve = TeleMathLangSolve("photo: dspy.Image, question -> answer")
+    solve.predict.demos = [{**inputs, "answer": "48"}]
+    solve(**inputs)
+    assert "AAAA" not in server.prompts[0][0]["content"]
+    assert [part["type"] for part in server.prompts[0][-1]["content"]] == ["text", "image_url", "text"]
 
 
 def test_long_text_is_not_squeezed_into_the_box(server):

@@ -15,7 +15,7 @@ from telemath.dspy.lm import is_local
 from telemath.dspy.prompt import write_inputs, write_prefix
 from telemath.dspy.signature import REASONING
 from telemath.errors import NoAnswerError
-from telemath.lang.solution import keeping_the_first_reply, read_solution, repair_request
+from telemath.lang.solution import CUT_OFF, keeping_the_first_reply, repair_request
 
 Signature = type[dspy.Signature]
 Values = dict[str, Any]
@@ -33,7 +33,7 @@ class Options(BaseModel):
     checked: bool
 
 
-class UnusableReplyError(NoAnswerError, dspy.AdapterParseError):
+class UnusableReplyError(dspy.AdapterParseError, NoAnswerError):
     """A `NoAnswerError` that DSPy's optimizers also know as a reply that could not be parsed."""
 
 
@@ -55,7 +55,7 @@ class TeleMathLangAdapter(dspy.Adapter):
 
     def __init__(self, options: Options, hint: str | None = None) -> None:
         super().__init__()
-        self.native_response_types = []  # Every output is read from the text.
+        self.native_response_types: list[type[dspy.Type]] = []  # Every output is read from the text.
         self.options = options
         self.hint = hint
 
@@ -114,8 +114,10 @@ class TeleMathLangAdapter(dspy.Adapter):
 
 def _read(layout: Layout, reply: str, cut_off: bool) -> _Attempt:
     trace, tags = layout.split(reply)
-    solution = read_solution(trace, cut_off and not tags)
+    solution = layout.read_trace(trace, cut_off)
     text = f"{solution.reasoning}\n{tags}".strip()
+    if cut_off and layout.tagged:  # Outputs that are optional would otherwise go missing in silence.
+        return _Attempt(text, None, [CUT_OFF])
     faults = solution.faults if layout.boxed else solution.false_arithmetic
     outputs: Values = {REASONING: solution.reasoning}
     try:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from enum import Enum
 from typing import Any, Literal, get_args, get_origin
 
@@ -10,15 +11,17 @@ from dspy.adapters.utils import format_field_value, get_field_description_string
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
-from telemath.answers.values import Choice, Number, read
+from telemath.answers.reading import read
+from telemath.answers.values import Choice, Number
 from telemath.dspy.signature import REASONING
 from telemath.lang.keywords import keyword_of
 from telemath.lang.notation import simplify
-from telemath.lang.solution import trace_of
+from telemath.lang.solution import Solution, read_solution, trace_of
 from telemath.lang.styles import answer_line
 
 _XML = dspy.XMLAdapter()
 _TEXT_COMMAND = re.compile(r"\\(?:text|textbf|mathrm)\{([^{}]*)\}")
+_BOXED_WORDS = re.compile(r"^Answer: \\boxed\{(?:\\text\{)?(?!answer\}|result\})(\w[^{}\n]*)\}+\Z", re.MULTILINE)
 
 
 class Layout:
@@ -62,6 +65,12 @@ class Layout:
         tag = self._first_tag.search(text)
         return (text[: tag.start()].rstrip(), text[tag.start() :]) if tag else (text, "")
 
+    def read_trace(self, trace: str, cut_off: bool) -> Solution:
+        """Grading takes a boxed "unknown" for no answer, but a signature may well ask for just that word."""
+        solution = read_solution(trace, cut_off)
+        words = _BOXED_WORDS.search(solution.reasoning)
+        return replace(solution, answer=words[1]) if words and not solution.answer else solution
+
     def read_boxed(self, answer: str) -> Any:
         """The answer as the boxed output's type. Raises a ValueError, worded for the model, if it is not one."""
         field = self.outputs[self.boxed or ""]
@@ -78,14 +87,14 @@ class Layout:
         try:
             return _XML.parse(_signature(self.tagged), text)
         except dspy.AdapterParseError as error:
-            tags = ", ".join(f"<{name}>" for name in self.tagged)
-            cause = f" {error.__cause__}" if error.__cause__ else ""
-            raise ValueError(f"After the Answer line, write {tags} in the format asked for.{cause[:400]}") from error
+            cause = str(error.__cause__ or "An output is missing.")[:400]
+            form = _XML.format_field_structure(_signature(self.tagged))
+            raise ValueError(f"{cause}\nThe outputs follow the Answer line. {form}") from error
 
     def write(self, values: Mapping[str, Any]) -> str:
         """The reply that gives `values`. An Answer line is added to reasoning that lacks one."""
         trace = str(values.get(REASONING) or "").strip()
-        if self.boxed in values and not any(keyword_of(line) == "Answer" for line in trace.split("\n")):
+        if self.boxed and self.boxed in values and not any(keyword_of(line) == "Answer" for line in trace.split("\n")):
             trace += "\n" + answer_line(format_field_value(self.outputs[self.boxed], values[self.boxed]))
         given = {name: field for name, field in self.tagged.items() if name in values}
         tags = _XML.format_assistant_message_content(_signature(given), dict(values)) if given else ""
@@ -122,8 +131,8 @@ def _kind_in_words(kind: Any) -> str:
 def _convert(answer: str, kind: Any) -> Any:
     """Read maths as models write it, such as "\\$1,200", which a JSON parser would misread."""
     if kind is str:
-        words = _TEXT_COMMAND.fullmatch(answer)
-        return words[1].strip() if words else answer
+        wrapped = _TEXT_COMMAND.fullmatch(answer)
+        return wrapped[1].strip() if wrapped else answer
     choices = _choices(kind)
     if answer in choices:
         return choices[answer]

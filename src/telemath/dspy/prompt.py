@@ -1,9 +1,10 @@
 """The prompt for a signature and its demos. For a plain question it is `telemath.lang.styles.messages`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dspy
+from dspy.adapters.types.base_type import CUSTOM_TYPE_START_IDENTIFIER as _MEDIA
 from dspy.adapters.utils import format_field_value
 
 from telemath.answers.extraction import stated_answer
@@ -22,11 +23,14 @@ def write_inputs(signature: type[dspy.Signature], values: Values) -> str:
     return "\n\n".join(text if len(fields) == 1 else f"{name}: {text}" for name, text in texts.items())
 
 
-def write_prefix(signature: type[dspy.Signature], demos: list[Values], shots: int) -> tuple[str, list[tuple[str, str]]]:
+def write_prefix(
+    signature: type[dspy.Signature], demos: Sequence[Values], shots: int
+) -> tuple[str, list[tuple[str, str]]]:
     """The system prompt, and the (question, reply) turns that follow it.
 
     Only a demo with a faultless trace becomes a turn, since a model copies what it sees in its own earlier replies.
-    The outputs of the others are listed in the system prompt. Built-in demos make the turns up to `shots`.
+    The outputs of the others are listed in the system prompt, unless their inputs hold media, which it cannot carry.
+    Built-in demos make the turns up to `shots`.
     """
     layout = Layout(signature)
     worked, known = [], []
@@ -34,7 +38,7 @@ def write_prefix(signature: type[dspy.Signature], demos: list[Values], shots: in
         question, reply = write_inputs(signature, demo), layout.write(demo)
         if question and _is_worked(layout, demo, reply):
             worked.append((question, reply))
-        elif question and (outputs := _write_outputs(layout, demo)):
+        elif question and _MEDIA not in question and (outputs := _write_outputs(layout, demo)):
             known.append(f"{question}\n{outputs}")
     spare = styles.demos(shots=max(shots - len(worked), 0))
     turns = [(demo.question, demo.reasoning) for demo in spare if _suits(layout, demo)] + worked

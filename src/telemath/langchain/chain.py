@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.prompt_values import PromptValue
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableGenerator, RunnableLambda
+from langchain_core.runnables import Runnable, RunnableGenerator, RunnableLambda
 from langchain_core.runnables.base import RunnableBindingBase
 
 from telemath.lang.solution import Solution, keeping_the_first_reply, repair_request
@@ -58,18 +58,18 @@ class _Repair:
         self._ask = ask
         self._prompt = prompt
 
-    def transform(self, solutions: Iterator[Solution], config: RunnableConfig) -> Iterator[Solution]:
+    def transform(self, solutions: Iterator[Solution]) -> Iterator[Solution]:
         for solution in solutions:
             if solution.finished and solution.faults:
                 with keeping_the_first_reply(Exception):
-                    solution = solution.or_better(self._ask.invoke(self._follow_up(solution), config))
+                    solution = solution.or_better(self._ask.invoke(self._follow_up(solution)))
             yield answered(solution) if solution.finished else solution
 
-    async def atransform(self, solutions: AsyncIterator[Solution], config: RunnableConfig) -> AsyncIterator[Solution]:
+    async def atransform(self, solutions: AsyncIterator[Solution]) -> AsyncIterator[Solution]:
         async for solution in solutions:
             if solution.finished and solution.faults:
                 with keeping_the_first_reply(Exception):
-                    solution = solution.or_better(await self._ask.ainvoke(self._follow_up(solution), config))
+                    solution = solution.or_better(await self._ask.ainvoke(self._follow_up(solution)))
             yield answered(solution) if solution.finished else solution
 
     def _follow_up(self, faulty: Solution) -> list[BaseMessage]:
