@@ -16,5 +16,5 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[local,dev]"
+	$(BIN)/pip install --quiet --editable ".[local,evals,dev]"
 	touch $@

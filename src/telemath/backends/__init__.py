@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import sys
@@ -9,12 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from telemath.errors import CheckpointError, require_extra
+from telemath.quant.format import ENDS, MANIFEST, VERSION
 
 if TYPE_CHECKING:
     from telemath.backends.base import Backend
 
-CALIBRATED = "calibrated.txt"
-"""In a model's cache entry: the fingerprint of its files, then the folder that `telemath quantize` wrote for them."""
+_PREFERRED = "calibrated.json"
 
 
 def load(model: str | os.PathLike[str]) -> Backend:
@@ -40,7 +41,6 @@ def locate(model: str | os.PathLike[str]) -> Path:
     require_extra("local", "numba", "transformers", "safetensors", "filelock", "platformdirs", "psutil", "xxhash")
     from filelock import FileLock
 
-    from telemath.quant.format import ENDS, MANIFEST, VERSION
     from telemath.quant.source import find_source, fingerprint
     from telemath.quant.store import cache_entry
 
@@ -49,10 +49,10 @@ def locate(model: str | os.PathLike[str]) -> Path:
         return Path(name).expanduser().resolve()
     source = find_source(name)
     entry, stamp = cache_entry(source).resolve(), fingerprint(source)
-    if (entry / CALIBRATED).is_file():
-        made_from, _, calibrated = (entry / CALIBRATED).read_text("utf-8").partition("\n")
-        if made_from == stamp and (Path(calibrated) / MANIFEST).is_file():
-            return Path(calibrated)
+    if (entry / _PREFERRED).is_file():
+        choice = json.loads((entry / _PREFERRED).read_bytes())
+        if (choice["model"], choice["checkpoint"]) == (stamp, _stamp(Path(choice["folder"]))):
+            return Path(choice["folder"])
 
     folder = entry / f"instant-{VERSION}-{stamp}"
     if not (folder / MANIFEST).is_file():
@@ -61,6 +61,22 @@ def locate(model: str | os.PathLike[str]) -> Path:
             if not (folder / MANIFEST).is_file():
                 _convert(name, source, folder)
     return folder
+
+
+def prefer(source: Path, checkpoint: Path) -> None:
+    """Let the model in `source` stand for `checkpoint`, for as long as both stay as they are."""
+    from telemath.quant.source import fingerprint
+    from telemath.quant.store import cache_entry, write_atomically
+
+    cache_entry(source).mkdir(parents=True, exist_ok=True)
+    choice = {"folder": str(checkpoint), "model": fingerprint(source), "checkpoint": _stamp(checkpoint)}
+    write_atomically(cache_entry(source) / _PREFERRED, json.dumps(choice).encode())
+
+
+def _stamp(checkpoint: Path) -> str | None:
+    from telemath.quant.checkpoint import checksum
+
+    return checksum(checkpoint / MANIFEST) if (checkpoint / MANIFEST).is_file() else None
 
 
 def _convert(model: str, source: Path, folder: Path) -> None:
@@ -72,3 +88,8 @@ def _convert(model: str, source: Path, folder: Path) -> None:
         shutil.rmtree(stale, ignore_errors=True)
     folder.mkdir(exist_ok=True)
     build_instant(model, source, folder)
+    print(
+        f"Converted {model} by rounding. `telemath quantize {model} --out FOLDER` takes longer, and about halves "
+        "the error at 3 and 4 bits.",
+        file=sys.stderr,
+    )

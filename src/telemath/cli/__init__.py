@@ -5,6 +5,7 @@ import sys
 import typer
 
 from telemath.cli.eval import eval_command
+from telemath.cli.quantize import quantize_command
 from telemath.cli.solve import solve_command
 from telemath.cli.validate import validate_command
 from telemath.errors import TelemathError
@@ -12,6 +13,7 @@ from telemath.errors import TelemathError
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("solve")(solve_command)
 app.command("validate")(validate_command)
+app.command("quantize")(quantize_command)
 app.command("eval")(eval_command)
 
 

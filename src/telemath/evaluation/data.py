@@ -36,7 +36,7 @@ def read_problems(path: str | Path, limit: int | None = None) -> list[Problem]:
     path = Path(path)
     try:
         text = path.read_text(encoding="utf-8-sig")
-        rows = _json_rows(text) if text.lstrip().startswith(("{", "[")) else _table_rows(text)
+        rows = json_rows(text) if text.lstrip().startswith(("{", "[")) else _table_rows(text)
         problems = [_problem(number, cells) for number, cells in islice(rows, limit)]
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV or JSON Lines, in UTF-8.") from error
@@ -81,7 +81,7 @@ def _column_name(cell: str) -> str:
     return cell.strip().casefold()
 
 
-def _json_rows(text: str) -> Iterator[_Row]:
+def json_rows(text: str) -> Iterator[_Row]:
     """One object a line, or one array of objects."""
     items: Iterable[tuple[int, Any]]
     if text.lstrip().startswith("["):

@@ -1,0 +1,29 @@
+"""`telemath quantize`: calibrates a model, and prints its error card."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def quantize_command(
+    model: Annotated[str, Argument(help="A hub name or a folder.")],
+    out: Annotated[Path, Option(help="A new folder for the checkpoint.")],
+    data: Annotated[
+        str | None, Option(help="A text or JSON Lines file, or a hub data set. By default the model writes its own.")
+    ] = None,
+    tokens: Annotated[int | None, Option(help="Tokens to calibrate on; about twelve thousand by default.")] = None,
+    device: Annotated[str | None, Option(help="A torch device. By default a CUDA GPU, if there is one.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the folder and the error card as JSON.")] = False,
+) -> None:
+    """Make a calibrated checkpoint, which the model's name then stands for. Run it again to resume."""
+    from telemath.quantize import DEFAULT_TOKENS, quantize
+
+    card = quantize(model, out, data=data, tokens=DEFAULT_TOKENS if tokens is None else tokens, device=device).card
+    if as_json:
+        print(json.dumps({"checkpoint": str(out), "card": card.model_dump()}))
+        return
+    print(f"Wrote {out}. Error against the unquantized model, on {card.tokens} held-out tokens:\nbits      KL  top-1")
+    for width, error in card.widths.items():
+        print(f"{width:4} {error.kl:7.4f} {error.top1:6.1%}")
