@@ -1,6 +1,8 @@
 from functools import cache
 
+import dspy
 import pytest
+from dspy.clients.cache import Cache
 
 from telemath.engine.chat import registry
 from telemath.engine.chat.model import Model
@@ -34,3 +36,10 @@ def scripted(_scripted_models, monkeypatch):
         return model
 
     return choose
+
+
+@pytest.fixture
+def dspy_cache(monkeypatch):
+    """An empty cache in place of the user's own."""
+    monkeypatch.setattr(dspy, "cache", Cache(enable_disk_cache=False, enable_memory_cache=True, disk_cache_dir=None))
+    return dspy.cache.memory_cache

@@ -22,7 +22,7 @@ OPENS_THINKING = PLAIN + "<think>\n{{ '' }}"
 WITH_TOOLS = (
     "{% if tools %}<|im_start|>system\nNative tools: {{ tools | tojson }}<|im_end|>\n{% endif %}"
     "{% for m in messages %}" + _TURN % _CALLS + "{% endfor %}" + _HEADER
-    + "{% if not enable_thinking %}<think>\n\n</think>\n\n{% endif %}"
+    + "{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}"
 )  # fmt: skip
 
 

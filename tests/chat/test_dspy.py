@@ -4,7 +4,6 @@ import json
 import dspy
 import pytest
 from dspy import lm15
-from dspy.clients.cache import Cache
 
 from telemath.dspy.lm import is_local, local_lm
 from telemath.engine import chat
@@ -12,12 +11,7 @@ from telemath.errors import InputError
 from telemath.tsar.settings import AutoPrecision
 from tests.conftest import SMALL_MODEL
 
-
-@pytest.fixture(autouse=True)
-def cache(monkeypatch):
-    cache = Cache(enable_disk_cache=False, enable_memory_cache=True, disk_cache_dir=None)
-    monkeypatch.setattr(dspy, "cache", cache)
-    return cache.memory_cache
+pytestmark = pytest.mark.usefixtures("dspy_cache")
 
 
 @pytest.fixture
@@ -73,11 +67,11 @@ def test_the_cache_is_keyed_on_settings_and_weights(scripted, seen, monkeypatch)
     assert len(seen) == 5
 
 
-def test_samples_are_independent_with_the_cache_on(cache):
+def test_samples_are_independent_with_the_cache_on(dspy_cache):
     lm = local_lm(SMALL_MODEL, max_tokens=3, temperature=2.0)
     asked = request(lm, "A word:", max_tokens=3, temperature=2.0)
     samples = [*lm("A word:", n=5), *lm("A word:", n=5), *(lm(asked).text for _ in range(10))]
-    assert len(set(samples)) > 15 and not cache
+    assert len(set(samples)) > 15 and not dspy_cache
 
 
 def test_seeded_samples_repeat_and_rollouts_differ():

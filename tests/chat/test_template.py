@@ -101,6 +101,8 @@ def test_bad_input_is_named(render, tokenizer):
         render([Message("user", "\ud800")])
     with pytest.raises(InputError, match="must alternate"):
         render([Message("user", "?")], "{{ raise_exception('Roles must alternate') }}")
+    with pytest.raises(ModelError, match="drops messages"):
+        render([Message("user", "?")], "{% for m in messages %}{{ m.content[0].text }}{% endfor %}")
     tokenizer.chat_template = None
     with pytest.raises(ModelError, match="no chat template"):
         Template(tokenizer)

@@ -107,7 +107,7 @@ class Scope:
 
 def left_side(tokens: list[str], names: dict[str, str | None]) -> Side | None:
     """The calculation that ends at an equals sign."""
-    if side := _whole(tokens, names):
+    if (side := _whole(tokens, names)) or len(tokens) < 3:
         return side
     start = len(tokens)
     while start and (tokens[start - 1] in SYMBOLS or is_number(tokens[start - 1])):
@@ -142,7 +142,7 @@ def right_side(tokens: list[str]) -> Side | None:
 def _whole(tokens: list[str], names: dict[str, str | None]) -> Side | None:
     """`tokens` as arithmetic, with names replaced by their values and one repeated label set aside."""
     if len(tokens) == 1:  # a lone name is being defined, not used
-        value = value_of(tokens) if is_number(tokens[0]) and not _is_padded(tokens[0]) else None
+        value = None if tokens[0][0].isalpha() or _is_padded(tokens[0]) else value_of(tokens)
         return None if value is None else Side(tokens, value)
     if not tokens or (tokens[0][0].isalpha() and not names):
         return None
@@ -150,10 +150,14 @@ def _whole(tokens: list[str], names: dict[str, str | None]) -> Side | None:
     words: list[str] = []
     labels = set()
     for token in [*tokens, ")"]:
-        if token[0].isalpha() and not (token == "of" and plain and plain[-1] == "%"):
+        first = token[0]
+        if not words and first not in " 0" and not first.isalpha():
+            plain.append(token)
+            continue
+        if first.isalpha() and not (token == "of" and plain and plain[-1] == "%"):
             words.append(token)
             continue
-        if token == " (" or (token[0] == "0" and _is_padded(token)):  # 12 (3 * 4) may be a result and its reason
+        if token == " (" or _is_padded(token):  # 12 (3 * 4) may be a result and its reason
             return None
         if words and plain and is_number(plain[-1]):
             if len(words) > 1 or len(words[0]) < 3 or not is_neutral(words[0]) or token in "^/" or is_number(token):

@@ -136,11 +136,14 @@ class _Reader:
 
 
 def _number(token: str) -> Exact:
-    if token.isdigit() and token.isascii() and len(token) <= MAX_DIGITS:
-        return int(token)
-    if len(token) > MAX_DIGITS or not is_number(token):
+    if len(token) > MAX_DIGITS or not token.isascii() or token[0] == ",":
         raise _NotExact
-    digits, _, exponent = token.replace(",", "").lower().partition("e")
+    token = token.replace(",", "")
+    if token.isdigit():
+        return int(token)
+    if not is_number(token):
+        raise _NotExact
+    digits, _, exponent = token.lower().partition("e")
     whole, _, decimals = digits.partition(".")
     value = _divide(int(whole + decimals), 10 ** len(decimals))
     return _bounded(value * _power(10, int(exponent))) if exponent else value

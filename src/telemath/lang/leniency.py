@@ -73,7 +73,7 @@ def _converts(left: Side, right: Side) -> bool:
     """1.5 + 0.5 = 120 minutes"""
     if left.label:
         return left.label != right.label.removesuffix("s")
-    if right.label in ("coins", "bills", "notes"):  # 25 + 10 + 1 = 3 coins
+    if right.label.removesuffix("s") in ("coin", "bill"):  # 25 + 10 + 1 = 3 coins
         return True
     if not measure_of(right.label):
         return False

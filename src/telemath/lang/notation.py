@@ -47,17 +47,20 @@ _UNICODE: list[_Rewrite] = [
     (re.compile("[¼-¾⅐-⅞]"), _vulgar_fraction),
 ]
 _LATEX: list[_Rewrite] = [
-    (re.compile(r"(?<=\d)(?:,\\! ?|\\[, ])(?=\d{3}(?!\d))"), ""),
+    (re.compile(r"(?:,(?<=\d,)\\! ?|\\(?<=\d\\)[, ])(?=\d{3}(?!\d))"), ""),
     (re.compile(r"\^ ?(?:\\circ|\{\\circ\})"), "°"),
     (re.compile(r"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it)|mbox) ?\{([^{}]*+)\}"), r" \1 "),
     (re.compile(r"\\([A-Za-z]++|.)"), lambda match: _COMMANDS.get(match[1], match[0])),
-    (re.compile(r"\\frac ?(\w|\{[^{}]*+\}) ?(\w|(?=\{))"), lambda m: rf"\frac{_braced(m[1])}{_braced(m[2])}"),
-    (re.compile(r"(?<!\d)(\d*+)\.(\d*+)\\(?:overline|bar) ?\{(\d++)\}"), _repeating_decimal),
+    (
+        re.compile(r"\\frac(?!\{\w*+\}\{) ?(\w|\{[^{}]*+\}) ?(\w|(?=\{))"),
+        lambda m: rf"\frac{_braced(m[1])}{_braced(m[2])}",
+    ),
 ]
+_REPEATING = re.compile(r"(?<!\d)(\d*+)\.(\d*+)\\overline ?\{(\d++)\}")
 _BOLD = re.compile(r"(?<![\w)])\*\*(?! )|(?<! )\*\*(?![\w(]|-\d)")
 _LETTER_TIMES = re.compile(r"[xX](?:(?<=[\d%)] .)(?= (?:[\d(]|\.\d))|(?<=\d.)(?<!\b0.)(?=\d))")
 _TOKEN = re.compile(
-    rf"""[+*^(){{}}]
+    rf"""[+*^(){{}}] | =(?![=>])     # the commonest first, for speed
     | {NUMBER}[A-Za-z]*+            # a number, or a product such as 2ab
     | [^\W\d]\w*+\(?                # a word, or the opening of a call such as f(
     | \\[A-Za-z]++ | \\.
@@ -83,6 +86,8 @@ def simplify(text: str) -> str:
     if "\\" in text:
         for pattern, replacement in _LATEX:
             text = pattern.sub(replacement, text)
+    if r"\overline" in text:
+        text = _REPEATING.sub(_repeating_decimal, text)
     if "**" in text:
         text = _BOLD.sub("", text).replace("**", "^")
     text = text.replace("$", "").replace("`", "")

@@ -32,7 +32,8 @@ class Block:
 
     @property
     def text(self) -> str:
-        return "\n".join([text for _, text in self.lines]).strip()
+        lines = self.lines
+        return lines[0][1] if len(lines) == 1 else "\n".join(text for _, text in lines).strip()
 
 
 def parse(visible: str) -> list[Block]:

@@ -32,6 +32,8 @@ class Template:
             raise ModelError("The model has no chat template. Use its instruction-tuned version.")
         self._tokenizer = tokenizer
         self._literal = LiteralText(tokenizer.backend_tokenizer)
+        if "a question" not in self._render([Message("user", "a question")]):
+            raise ModelError("The model's chat template drops messages that are plain text.")
 
     def prompt(self, request: Request) -> Prompt:
         messages, tools, schema = self._literal.protect([request.messages, request.tools, request.schema])
@@ -54,7 +56,7 @@ class Template:
 
     @cached_property
     def thinks(self) -> bool:
-        """Whether the template opens a think block, or has a switch for thinking."""
+        """Whether the template opens a think block, or can turn off thinking that is on by default."""
         text = self._render([_QUESTION])
         return _ends_thinking(text) or text != self._render([_QUESTION], think=False)
 
@@ -111,7 +113,7 @@ class Template:
                 tools=[describe(tool) for tool in tools] or None,
                 add_generation_prompt=True,
                 tokenize=False,
-                enable_thinking=think,
+                **({} if think else {"enable_thinking": False}),
             )
         except (TemplateError, TypeError) as error:
             raise InputError(f"The model's chat template refuses these messages: {error}") from error
