@@ -21,7 +21,7 @@ from telemath.quant import texts
 from telemath.quant.reference import Reference
 from telemath.quant.source import find_source
 
-PROBLEMS, PASSAGES, PASSAGE_TOKENS, LEAD = 10, 4, 288, 32
+PROBLEMS, PASSAGES, PASSAGE_TOKENS, LEAD = 16, 6, 288, 32
 
 
 def samples(tokenizer, gsm8k, wikitext):
@@ -33,7 +33,7 @@ def samples(tokenizer, gsm8k, wikitext):
         )
         yield "gsm8k", tokens, len(tokens) - len(texts.tokenize(tokenizer, asked)) + 1
     lines = [json.loads(line)["text"] for line in wikitext.read_text().splitlines()]
-    for start in range(0, PASSAGES * 400, 400):
+    for start in range(0, PASSAGES * 250, 250):
         yield "wikitext", tokenizer.encode("".join(lines[start : start + 30]))[:PASSAGE_TOKENS], PASSAGE_TOKENS - LEAD
 
 

@@ -1,7 +1,9 @@
 """Quantizes a model into a folder, one layer at a time."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -30,8 +32,8 @@ PROGRESS = "progress.safetensors"
 class Recipe:
     name: Literal["instant", "calibrated"] = "instant"
     method: Callable[[], Rounding] = Rounding
-    extra_planes: Callable[[int, str], int] = lambda layer, matrix: 0
-    """How many more planes than the width a layer's matrix reads."""
+    calibrating: Callable[[], AbstractContextManager[None]] = nullcontext
+    """In force while the calibration text, but not the held-out text, runs through a layer."""
 
 
 @torch.inference_mode()
@@ -47,11 +49,11 @@ def convert(
     parts, states = _resume(folder, reference) or ({}, reference.embed([*calibration, *held_out]))
     for index in track(range(len(parts), reference.architecture.layers)):
         layer, methods = reference.layer(index), {source: recipe.method() for source in LAYER}
-        for number, state in enumerate(states):
-            watch = (lambda source, x, seen=methods: seen[source].watch(x)) if number < len(calibration) else None
-            states[number] = reference.run(layer, state, watch)
-        extra = {name: recipe.extra_planes(index, name) for names in LAYER.values() for name in names}
-        parts[layer_file(index)] = _layer(layer, methods, extra).write(folder / layer_file(index))
+        with recipe.calibrating():
+            for number in range(len(calibration)):
+                states[number] = reference.run(layer, states[number], partial(_watch, methods))
+        states[len(calibration) :] = [reference.run(layer, state) for state in states[len(calibration) :]]
+        parts[layer_file(index)] = _layer(layer, methods).write(folder / layer_file(index))
         _save_progress(folder, parts, states)
 
     parts[ENDS] = _ends(reference, states[: len(calibration)]).write(folder / ENDS)
@@ -72,11 +74,11 @@ class _File:
         if norm is not None:
             self.arrays[f"{source}.norm"] = _array(norm, GROUP)
 
-    def add_matrix(self, name: str, quantized: Quantized, planes_at: Callable[[int], int]) -> None:
+    def add_matrix(self, name: str, quantized: Quantized, fewest_planes: int = 0) -> None:
         unit = float(quantized.scales.max()) / 1024  # keeps the scales well within the range of 16-bit floats
         self.arrays[f"{name}.planes"] = pack(_array(quantized.codes, TILE))
         self.arrays[f"{name}.scales"] = tiled(_array(quantized.scales / unit, TILE))
-        levels = {width: quantized.levels[min(planes_at(width), PLANES)] for width in WIDTHS}
+        levels = {width: quantized.levels[max(width, fewest_planes)] for width in WIDTHS}
         self.levels[name] = {width: old.model_copy(update={"step": old.step * unit}) for width, old in levels.items()}
 
     def write(self, path: Path) -> Part:
@@ -84,7 +86,11 @@ class _File:
         return Part(inputs=self.inputs, levels=self.levels)
 
 
-def _layer(layer: Any, methods: dict[str, Rounding], extra_planes: Mapping[str, int]) -> _File:
+def _watch(methods: Mapping[str, Rounding], source: str, inputs: Tensor) -> None:
+    methods[source].watch(inputs)
+
+
+def _layer(layer: Any, methods: dict[str, Rounding]) -> _File:
     file, norms = _File(), {"attention": layer.input_layernorm.weight, "mlp": layer.post_attention_layernorm.weight}
     for source, names in LAYER.items():
         method, modules = methods.pop(source), {name: linear(layer, name) for name in names}
@@ -92,7 +98,7 @@ def _layer(layer: Any, methods: dict[str, Rounding], extra_planes: Mapping[str, 
         transform = method.transform(torch.stack([power / power.mean().clamp_min(1e-30) for power in powers]).sum(0))
         file.add_input(source, transform, norms.get(source))
         for name, module in modules.items():
-            file.add_matrix(name, method.quantize(module.weight, transform), extra_planes[name].__add__)
+            file.add_matrix(name, method.quantize(module.weight, transform))
             if module.bias is not None:
                 file.arrays[f"{name}.bias"] = _array(module.bias, TILE)
     if hasattr(layer.self_attn, "q_norm"):
@@ -111,7 +117,7 @@ def _ends(reference: Reference, states: Sequence[Tensor]) -> _File:
     chunks = [method.quantize(rows - mean, transform) for rows in reference.head()]
     head = Quantized(torch.cat([q.codes for q in chunks]), torch.cat([q.scales for q in chunks]), chunks[0].levels)
     file.add_input("final", transform, norm.get_parameter("weight"))
-    file.add_matrix("head", head, lambda width: max(width, HEAD_PLANES))
+    file.add_matrix("head", head, HEAD_PLANES)
 
     codes, scales = [], []
     for rows in reference.embeddings():

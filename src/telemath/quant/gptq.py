@@ -5,36 +5,37 @@ calibration data. Slicing one such solution fails, since finer planes then refin
 width. Here each width keeps its own moved weights, and each code is the best compromise between them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from telemath.quant.convert import Recipe
-from telemath.quant.format import BASE, GROUP, Level
+from telemath.quant.format import BASE, GROUP
 from telemath.quant.planes import uniform_level, values
 from telemath.quant.rounding import Quantized, Rounding
 from telemath.quant.transform import Transform
 
 LEVELS = {
-    2: uniform_level(2, 0.85),
-    3: uniform_level(3, 0.97),
+    2: uniform_level(2, 0.92),
+    3: uniform_level(3),
     4: uniform_level(4),
+    5: uniform_level(5),
     # The low digit reaches past its cell, to wherever the moved weight's original lies.
-    5: uniform_level(5, radix=2),
     6: uniform_level(6, radix=3),
     7: uniform_level(7, radix=5),
-    8: uniform_level(8, radix=9),
+    8: uniform_level(8, radix=10),
 }
-HIGH_WEIGHTS = {2: 0.02, 3: 0.3, 4: 1.0}
+HIGH_WEIGHTS = {2: 0.01, 3: 0.3, 4: 1.0}
 """How much each width's squared error counts in choosing a code's high digit."""
-LOW_WEIGHTS = {5: 0.1, 6: 0.5, 8: 1.0}
+LOW_WEIGHTS = {5: 0.15, 6: 0.5, 7: 0.5, 8: 1.0}
 """The same for the low digit."""
-DAMPING = 0.1
-"""Added to the Hessian's diagonal, as a share of its mean. It keeps weights from moving far."""
-CLIPS = (0.8, 0.86, 0.92, 0.98, 1.04)
-"""Candidates for a group's range, as shares of its largest weight."""
+DAMPING = 0.4
+"""Added to the Hessian's diagonal, as a share of its mean. Far more than usual: widths that move apart conflict."""
+CLIP = 0.96
+"""A group's range, as a share of its largest weight. Searching it by group gains nothing once weights move."""
 _BAND = 1024  # the Hessian is symmetric, so only the bands on and above its diagonal are summed
 _ROWS = 1 << 24  # weights that are solved together, which bounds memory
 
@@ -67,7 +68,7 @@ class Gptq(Rounding):
     def quantize(self, weights: Tensor, transform: Transform) -> Quantized:
         groups = transform.weights(weights).reshape(len(weights), -1, GROUP)
         rows = max(1, _ROWS // weights.shape[1])
-        scales = torch.cat([_best_scales(some) for some in groups.split(64)])
+        scales = groups.abs().amax(-1).clamp_min_(1e-30) * CLIP
         steps = (groups / scales[..., None]).flatten(1)
         codes = [self._solve(*some) for some in zip(steps.split(rows), scales.split(rows), strict=True)]
         return Quantized(torch.cat(codes), scales, LEVELS)
@@ -89,9 +90,9 @@ class Gptq(Rounding):
                 return
             middle = (start + stop) // 2
             solve(start, middle)
-            state[middle:stop].flatten(1).addmm_(
-                self._feedback[middle:stop, start:middle], state[start:middle].flatten(1)
-            )
+            feedback = self._feedback[middle:stop, start:middle]
+            with _rough_products() if stop - start > 128 else nullcontext():
+                state[middle:stop].flatten(1).addmm_(feedback, state[start:middle].flatten(1))
             solve(middle, stop)
 
         solve(0, len(original))
@@ -130,18 +131,15 @@ def _scorer(candidates: Tensor, weights: dict[int, float]) -> Callable[[Tensor],
     return best
 
 
-def _best_scales(groups: Tensor) -> Tensor:
-    """For groups [..., GROUP], the range that rounds them best at the widths of the high digit."""
-    peak = groups.abs().amax(-1, keepdim=True).clamp_min(1e-30)
-    units, errors = groups / peak, []
-    for clip in CLIPS:
-        errors.append(sum(weight * _error(units, LEVELS[w], clip) for w, weight in HIGH_WEIGHTS.items() if w > 2))
-    return peak[..., 0] * peak.new_tensor(CLIPS)[torch.stack(errors, dim=-1).argmin(-1)]
+@contextmanager
+def _rough_products() -> Iterator[None]:
+    """Multiply in bfloat16 where the hardware can, about three times as fast. Statistics need no more."""
+    previous = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(previous)
 
 
-def _error(units: Tensor, level: Level, clip: float) -> Tensor:
-    cells = units / (level.step * clip) + level.center
-    return (cells - cells.round().clamp_(0, 2 * level.center)).square_().sum(-1) * (level.step * clip) ** 2
-
-
-RECIPE = Recipe("calibrated", Gptq)
+RECIPE = Recipe("calibrated", Gptq, _rough_products)
