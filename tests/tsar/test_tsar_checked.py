@@ -205,3 +205,12 @@ def test_masks_are_built_once_and_freed_with_their_vocabulary():
     del words
     gc.collect()
     assert masks() is None
+
+
+def test_a_result_is_not_taken_for_the_first_of_several_terms(vocabulary):
+    writer = Writer(vocabulary)
+    assert writer.write("So: weight = 20 * 90 + 20 * 110 =") == " 4000"  # the model may have meant "1800 + 2200"
+    assert not any(map(writer.allows, (" +", "+", " -", " *", " /", " ×", "^")))
+    assert all(map(writer.allows, (" kg", "/", ",", "\n")))
+    writer.write(" kg")
+    assert writer.allows(" -")

@@ -61,7 +61,7 @@ class Checked(Policy):
             return masks.first
         if line in masks.keyword:
             return masks.keyword[line]
-        if self._result is not None and line.removeprefix(self._result) in ("", ".", ",", "/"):
+        if self._result is not None and line.removeprefix(self._result) in ("", " ", ".", ",", "/"):
             return masks.after_result
         return masks.body if self._has_body() else masks.blank_body
 

@@ -15,7 +15,8 @@ from telemath.tsar.text import THINK
 Mask = NDArray[np.bool_]
 
 _NOT_IN_A_LINE = re.compile(r"\n[^\n]|^\Z|^<[|｜].*[|｜]>$|</?think>")  # runs into the next line, or is no text
-_GOES_ON_WITH_DIGITS = re.compile(r"[.,/]?\d")
+# After "2 * 9 + 4 * 5 =" a model may have meant to write "18 + 20", and would go on from the result: "38 + 20".
+_CHANGES_THE_RESULT = re.compile(r"[.,/]?\d|\s*[-+*×÷−^]| /")
 
 
 class Masks:
@@ -38,7 +39,7 @@ class Masks:
         closing = where(lambda piece: piece.lstrip().startswith("}"))
 
         self.blank_body = self.body & one_line
-        self.after_result = self.body & ~where(_GOES_ON_WITH_DIGITS.match)
+        self.after_result = self.body & ~where(_CHANGES_THE_RESULT.match)
         self.before_box = self.blank_body & where(lambda piece: piece.startswith("{") and "}" not in piece)
         self.empty_box = self.blank_body & ~closing
         self.box = self.body & (one_line | closing)
