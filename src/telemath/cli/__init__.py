@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from telemath.cli.calibrate import calibrate_command
 from telemath.cli.eval import eval_command
 from telemath.cli.quantize import quantize_command
 from telemath.cli.solve import solve_command
@@ -14,6 +15,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command("solve")(solve_command)
 app.command("validate")(validate_command)
 app.command("quantize")(quantize_command)
+app.command("calibrate")(calibrate_command)
 app.command("eval")(eval_command)
 
 

@@ -30,12 +30,14 @@ class Model:
         system, *turns = messages
         chat = [(Message.user if turn["role"] == "user" else Message.assistant)(turn["content"]) for turn in turns]
         response = self.lm(build_request(self.lm, Prompt(tuple(chat), system["content"])))
+        tsar = (response.provider_data or {}).get("tsar", {})
         return Reply(
             text=response_text(response) or "",
             cut_off=response.finish_reason == "length",
             tokens=response.usage.output_tokens,
             prompt_tokens=response.usage.input_tokens,
-            mean_bits=(response.provider_data or {}).get("tsar", {}).get("mean_bits"),
+            mean_bits=tsar.get("mean_bits"),
+            probe_tokens=tsar.get("probe_tokens", 0),
         )
 
 

@@ -25,6 +25,8 @@ class Reply:
     prompt_tokens: int | None
     mean_bits: float | None
     """None for a hosted model."""
+    probe_tokens: int = 0
+    """What a local model spent on forks, to decide on an early exit. Not part of `tokens`."""
 
 
 class Store:

@@ -1,12 +1,15 @@
 """Settings for precision and early exit, shared by the command line, DSPy and LangChain.
 
 Use `Precision` and `EarlyExit` as the types of pydantic fields. Each takes a preset's name, a settings object, or that
-object as a dict or as JSON. A preset is its class with the default values, and its name is the class's `kind`.
+object as a dict or as JSON, or the path of a file from `telemath calibrate`. A preset is its class with the default
+values, and its name is the class's `kind`.
 """
 
 import json
+import os
 from collections.abc import Mapping
-from typing import Annotated, Literal, TypeVar
+from pathlib import Path
+from typing import Annotated, Any, Final, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
@@ -152,6 +155,23 @@ _EXITS: dict[str, type[ExitSettings]] = {
 
 S = TypeVar("S", bound=Settings)
 
+SAVED_FORMAT: Final = "telemath-calibration-1"
+
+
+def read_saved(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The content of a file that `telemath calibrate` wrote."""
+    try:
+        saved = json.loads(Path(path).expanduser().read_bytes())
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(saved, dict) or saved.get("format") != SAVED_FORMAT:
+        raise InputError(f'{path} is no calibration that this release reads: "format" must be "{SAVED_FORMAT}"')
+    if missing := [field for field in ("precision", "early_exit") if not isinstance(saved.get(field), dict)]:
+        raise InputError(f"{path} has no settings under {missing[0]!r}")
+    return saved
+
 
 def _choose(value: object, presets: Mapping[str, type[S]], field: str, otherwise: str) -> str | S:
     """A preset's name or a settings object, from whichever form `value` has."""
@@ -160,6 +180,8 @@ def _choose(value: object, presets: Mapping[str, type[S]], field: str, otherwise
             value = json.loads(value)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{field} is not valid JSON: {error}") from None
+    elif isinstance(value, os.PathLike) or (isinstance(value, str) and value.lower().endswith(".json")):
+        value = read_saved(value)[field]
     for name, preset in presets.items():
         if isinstance(value, preset):
             return value
@@ -168,7 +190,7 @@ def _choose(value: object, presets: Mapping[str, type[S]], field: str, otherwise
         if isinstance(value, Mapping) and value.get("kind", "auto") == name:
             return preset.model_validate(value)
     names = ", ".join(f'"{name}"' for name in presets)
-    raise InputError(f"Unknown {field} {value!r}. Use {names}, {otherwise}, or a settings object.")
+    raise InputError(f"Unknown {field} {value!r}. Use {names}, {otherwise}, a settings object, or a .json file.")
 
 
 def _precision(value: object) -> str | int | PrecisionSettings:
