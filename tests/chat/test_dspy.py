@@ -55,6 +55,14 @@ def test_settings_reach_the_engine_from_the_model_a_copy_a_call_and_a_predictor(
     assert (seen[2].checked, seen[3].stop) == ("reasoning", ("!",))
 
 
+def test_arguments_written_for_a_hosted_model_are_taken(scripted, seen):
+    scripted("Yes.")
+    lm = local_lm("scripted", cache=False, api_key="secret", max_completion_tokens=5, presence_penalty=0, timeout=9)
+    lm.copy(timeout=70)("?", top_logprobs=2)
+    assert (seen[0].max_tokens, seen[0].timeout, seen[0].top_logprobs, lm.engine.timeout) == (5, 70, 2, 9)
+    assert "secret" not in str(lm.dump_state())
+
+
 def test_the_cache_is_keyed_on_settings_and_weights(scripted, seen, monkeypatch):
     model = scripted("Yes.")
     for _ in range(2):
@@ -172,11 +180,14 @@ def test_bad_input_is_refused_by_name(scripted):
     lm = local_lm("scripted")
     with pytest.raises(InputError, match="Did you mean precision"):
         local_lm(precison=4)
+    with pytest.raises(InputError, match="not as NoneType"):
+        local_lm(None)
     image = lm15.Message.user([lm15.ImagePart(media_type="image/png", data="AAAA")])
     for attempt, cause in [
         (lambda: lm("?", precison=4), "precison"),
         (lambda: lm("?", frequency_penalty=1), "frequency_penalty"),
         (lambda: lm("?", logit_bias={"1": 1}), "logit_bias"),
+        (lambda: lm("?", timeout=0), "timeout"),
         (lambda: lm(lm15.Request(model=lm.model, messages=(image,))), "image"),
     ]:
         with pytest.raises(dspy.LMInvalidRequestError, match=cause):

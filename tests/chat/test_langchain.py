@@ -12,6 +12,7 @@ from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from pydantic import BaseModel
 
+from telemath import backends
 from telemath.errors import InputError, LimitError, ModelError
 from telemath.langchain import ChatTSAR
 from telemath.tsar.settings import AutoPrecision
@@ -171,16 +172,22 @@ def test_checked_for_a_model_or_for_one_call(llm):
         assert message.response_metadata["tsar"]["thoughts"][-1]["phase"] == "CF"
 
 
-def test_arguments_written_for_a_hosted_model_are_taken():
+def test_arguments_written_for_a_hosted_model_are_taken(scripted):
+    scripted("Yes.")
+    llm = ChatTSAR(model="scripted", request_timeout=1e300, presence_penalty=0)
+    assert llm.invoke("?", frequency_penalty=0, stream_options={"include_usage": True}).text == "Yes."
+    assert llm.invoke("?", stop_sequences=["."]).text == "Yes"
     llm = ChatTSAR(model_name="m", max_completion_tokens=5, stop_sequences="x", temperature=None, api_key="secret")
-    assert (llm.model, llm.max_tokens, llm.stop, llm.temperature) == ("m", 5, ("x",), 0)
+    assert (llm.model_name, llm.max_tokens, llm.stop, llm.temperature) == ("m", 5, ("x",), 0)
     assert "secret" not in f"{llm!r} {llm.asdict()}"
 
 
 def test_the_profile_and_token_counts_are_the_models_own(llm):
     assert llm.get_num_tokens("1234<|im_end|>") > 5
     llm.release()
-    assert ChatTSAR(model=SMALL_MODEL).profile["max_input_tokens"] == 8192
+    for model in (SMALL_MODEL, backends.locate(SMALL_MODEL)):
+        assert ChatTSAR(model=model).profile["max_input_tokens"] == 8192
+    assert ChatTSAR(model="./not/there").profile["tool_calling"]
 
 
 def test_bad_input_is_refused_by_name(scripted, tmp_path):
@@ -198,6 +205,7 @@ def test_bad_input_is_refused_by_name(scripted, tmp_path):
         (lambda: llm.bind_tools([add], tool_choice="sub").invoke("?"), "'sub'"),
         (lambda: llm.bind_tools([{"type": "web_search"}]).invoke("?"), "web_search"),
         (lambda: list(llm.stream("?", n=2)), "n must"),
+        (lambda: llm.bind_tools([add]).invoke("?", checked=True), "no place for a tool call"),
     ]:
         with pytest.raises(InputError, match=cause):
             attempt()

@@ -1,6 +1,7 @@
 """Loading, releasing, cancelling and exiting."""
 
 import asyncio
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,14 +9,17 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import dspy
 import pytest
 
 from telemath import backends
 from telemath.dspy.lm import local_lm
 from telemath.engine import chat
 from telemath.engine.chat import Message, Request, Settings, generation
+from telemath.engine.job import Job
 from telemath.errors import InputError, TelemathError
 from telemath.langchain import ChatTSAR
+from telemath.quant.source import find_source
 from tests.conftest import SMALL_MODEL
 
 LONG = " ".join(map(str, range(400)))
@@ -51,7 +55,9 @@ def assert_stopped(model):
     """The jobs were ended by the time that the call returned, and the next request is none the worse."""
     assert model.jobs and all(job.cancelled for job in model.jobs)
     model.runner.backend.gate.set()
-    assert all(future.cancelled() or future.result().reason == "cancelled" for future in model.futures)
+    for future in model.futures:  # the loop itself may be the first to notice a timeout
+        timed_out = not future.cancelled() and isinstance(future.exception(), TimeoutError)
+        assert future.cancelled() or timed_out or future.result().reason == "cancelled"
     assert ChatTSAR(model="scripted", max_tokens=3).invoke("?").text == "0 1"
 
 
@@ -62,6 +68,30 @@ def python(code):
 def test_a_dropped_stream_stops_its_request(held):
     for _ in ChatTSAR(model="scripted").stream("?"):
         break
+    assert_stopped(held)
+
+
+async def test_a_dropped_async_stream_stops_its_request(held):
+    async for _ in ChatTSAR(model="scripted").astream("?"):
+        break
+    async with asyncio.timeout(300):  # the event loop closes a dropped generator in a task of its own
+        while not held.jobs[0].cancelled:
+            await asyncio.sleep(0.001)
+    assert_stopped(held)
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+async def test_a_cancelled_dspy_program_stops_its_request(held, streaming):
+    program = dspy.Predict("question -> answer")
+    program.lm = local_lm("scripted", cache=False)
+
+    async def stream():
+        return [item async for item in dspy.streamify(program, is_async_program=True)(question="?")]
+
+    task = asyncio.create_task(stream() if streaming else program.acall(question="?"))
+    await asyncio.to_thread(held.started.wait)
+    task.cancel()
+    await asyncio.wait([task])
     assert_stopped(held)
 
 
@@ -147,6 +177,25 @@ def test_a_model_is_loaded_once_on_first_use_and_can_be_released(monkeypatch):
     with pytest.raises(TelemathError, match="released"):
         list(stream)
     assert llm.invoke("Hi").text in texts and len(loads) == 2
+
+
+def test_a_forgotten_name_gets_its_new_checkpoint_and_the_old_one_finishes_its_requests(tmp_path, monkeypatch):
+    llm, instant = ChatTSAR(model=SMALL_MODEL, max_tokens=12), backends.locate(SMALL_MODEL)
+    expected, old = llm.invoke("Tell a story.").text, chat.load(SMALL_MODEL).runner
+    stream = llm.stream("Tell a story.")
+    chunks = [next(stream)]
+
+    calibrated = shutil.copytree(instant, tmp_path / "calibrated")
+    monkeypatch.setenv("TELEMATH_CACHE", str(tmp_path / "cache"))
+    backends.prefer(find_source(SMALL_MODEL), calibrated)
+    chat.forget(SMALL_MODEL)
+    try:
+        assert chat.load(SMALL_MODEL).runner.backend.folder == calibrated
+    finally:
+        chat.release(calibrated)
+    assert "".join(chunk.text for chunk in [*chunks, *stream]) == expected
+    with pytest.raises(TelemathError, match="released"):
+        old.submit(Job([1], 8))
 
 
 def test_a_fork_gets_a_working_engine_and_the_process_exits_in_mid_reply():

@@ -128,8 +128,13 @@ def test_keys_that_the_schema_does_not_list_are_not_written(scripted):
 
 def test_what_cannot_be_done_is_refused_by_name(scripted):
     model = scripted()
-    with pytest.raises(InputError, match="uniqueItems"):
-        ask(model, schema={"type": "array", "uniqueItems": True})
+    for schema, cause in [
+        ({"type": "array", "uniqueItems": True}, "enforced: Unimplemented.*uniqueItems"),
+        ({"type": "object", "properties": [1]}, "properties"),
+        ({"enum": {1, 2}}, "plain JSON"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            ask(model, schema=schema)
     with pytest.raises(InputError, match="checked"):
         ask(model, {"checked": True}, schema=TEXT)
     nested = TEXT

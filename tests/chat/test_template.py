@@ -1,3 +1,5 @@
+from importlib.metadata import distribution
+
 import pytest
 from transformers import PreTrainedTokenizerFast
 
@@ -64,6 +66,18 @@ def test_a_template_with_tools_is_left_to_show_them(render):
     text, _ = render(LOOP, WITH_TOOLS, tools=[ADD])
     assert "Native tools" in text and text.count("Adds two numbers.") == 1
     assert "<|im_start|>tool\nThe sum is 34." in text
+
+
+@pytest.mark.parametrize(
+    ("name", "native"),
+    [("qwen2_5", True), ("qwen3", True), *((name, False) for name in ("llama3_1", "deepseek_r1_distill", "smollm3"))],
+)
+def test_a_real_template_loses_nothing_of_a_tool_loop(render, name, native):
+    template = distribution("trl").locate_file(f"trl/chat_templates/{name}.jinja").read_text(encoding="utf-8")
+    text, _ = render([Message("system", "Rule A."), *LOOP], template, tools=[ADD])
+    for part in ("Rule A.", "Adds two numbers.", "Add.", '{"name": "add", "arguments": {"a": 17}}', "The sum is 34."):
+        assert text.count(part) == 1, part
+    assert ("You can call functions." not in text) is native
 
 
 @pytest.mark.parametrize(

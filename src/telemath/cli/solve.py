@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from telemath.cli.reading import read_text
 from telemath.engine import DEFAULT_MODEL
 from telemath.errors import InputError, NoAnswerError
+from telemath.lang.solution import read_solution
 from telemath.lang.styles import DEFAULT_SHOTS, messages
 
 if TYPE_CHECKING:
@@ -37,22 +39,23 @@ def solve_command(
     """Answer a question, showing the phase and bits of each line of the reasoning as it is written."""
     from rich.console import Console
 
-    from telemath.answers.extraction import stated_answer
     from telemath.engine.chat import Message, Request, Settings, load
     from telemath.tsar import view
 
-    question = (sys.stdin.read() if question == "-" else question).strip()
+    question = (read_text("-") if question == "-" else question).strip()
     if not question:
         raise InputError("The question is empty.")
     sampling = {"temperature": temperature, "seed": seed, "max_tokens": max_tokens, "timeout": timeout}
     settings = Settings(precision=precision, early_exit=early_exit, checked=checked, speculate=speculate, **sampling)
     request = Request([Message(**turn) for turn in messages(question, shots=shots)], settings)  # type: ignore[arg-type]
     console = Console()
+    if not console.is_terminal:
+        console.width = sys.maxsize  # a file or a pipe gets each line whole
     reply = load(model).complete(request) if as_json else _show(load(model).stream(request), console)
 
     cut_off = reply.finish_reason == "length"
-    answer = None if cut_off else stated_answer(reply.content)
-    if answer is None:
+    answer = read_solution(reply.content, cut_off).answer
+    if not answer:
         cause = f"was cut off after {reply.usage.output_tokens} tokens" if cut_off else "states none"
         raise NoAnswerError(f"No answer: the reply {cause}.")
     if as_json:

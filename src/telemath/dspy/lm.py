@@ -16,6 +16,7 @@ from telemath.dspy.lm_engine import CHECKPOINT, TIMEOUT, AsyncEngine, Engine
 from telemath.engine import DEFAULT_MODEL, chat
 from telemath.engine.chat import Settings
 from telemath.engine.chat.registry import canonical_name
+from telemath.engine.chat.settings import from_hosted
 
 _HOST_OPTIONS = {"cache", "callbacks", "num_retries", "n", "rollout_id", "reasoning_effort", "response_format"}
 _MODEL_SETTINGS = ("precision", "early_exit", "speculate", "checked", "think")
@@ -32,11 +33,11 @@ def local_lm(model: str | os.PathLike[str] = DEFAULT_MODEL, **settings: Any) -> 
     first call; copying or saving the LM copies only its name and settings.
     """
     host = {"num_retries": 0} | {name: settings.pop(name) for name in _HOST_OPTIONS & settings.keys()}
-    valid = Settings(**settings)
+    settings.pop("api_key", None)  # code written for a hosted model passes one
+    valid = Settings(**from_hosted(settings))
     options = _as_options(valid.model_dump(mode="json", include=valid.model_fields_set))
-    timeout = options.pop("timeout", None)  # DSPy refuses it among the options of an LM that has its own engine
-    name = canonical_name(model)
-    return LocalLM(name, "chat", engine=Engine(timeout), async_engine=AsyncEngine(timeout), **host, **options)
+    engines = _engines(options.pop("timeout", None))
+    return LocalLM(canonical_name(model), "chat", **engines, **host, **options)
 
 
 def is_local(lm: object) -> bool:
@@ -60,7 +61,8 @@ class LocalLM(dspy.LM):
         return await super().acall(prompt, **options)
 
     def copy(self, **options: Any) -> "LocalLM":
-        return super().copy(**_as_options(options))
+        engines = _engines(options.pop("timeout")) if "timeout" in options else {}
+        return super().copy(**engines | _as_options(options))
 
     def release(self) -> None:
         """Free the model, for every object that uses it. The next call loads it again."""
@@ -77,7 +79,7 @@ class LocalLM(dspy.LM):
 
     def _prepare(self, prompt: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         extensions: dict[str, Any] = {CHECKPOINT: chat.load(self.model).fingerprint}
-        if timeout := options.pop("timeout", None):
+        if (timeout := options.pop("timeout", None)) is not None:
             extensions[TIMEOUT] = timeout
         is_request = isinstance(prompt, Request)
         config = (prompt if is_request else self._build_adapter_request("?", options)).config
@@ -92,6 +94,11 @@ class LocalLM(dspy.LM):
         return replace(prompt, config=config), options
 
 
+def _engines(timeout: float | None) -> dict[str, Any]:
+    """They hold the timeout, which DSPy refuses among the options of an LM that has its own engine."""
+    return {"engine": Engine(timeout), "async_engine": AsyncEngine(timeout)}
+
+
 def _for_rollout(seed: int | None, rollout: Any) -> int | None:
     """Each rollout of `BestOfN` or an optimizer draws its own samples, even from an LM with a seed."""
     if isinstance(rollout, tuple) and rollout[:1] == ("dspy.adapter.candidate",):  # one of n, whose seeds count up
@@ -101,7 +108,9 @@ def _for_rollout(seed: int | None, rollout: Any) -> int | None:
 
 def _as_options(settings: Mapping[str, Any]) -> dict[str, Any]:
     """`settings` in the form that survives DSPy, which drops None and carries only JSON."""
-    options = dict(settings)
+    options = from_hosted(settings)
+    if options.get("top_logprobs"):
+        options["logprobs"] = True
     if options.get("early_exit", "auto") is None:
         options["early_exit"] = "none"
     for name in ("precision", "early_exit"):

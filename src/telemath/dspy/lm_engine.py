@@ -11,6 +11,7 @@ from dspy import lm15
 from telemath.engine import chat
 from telemath.engine.chat import Delta, Event, Message, Reply, Request, Settings, Tool, ToolCall
 from telemath.engine.chat.messages import ANY_OBJECT, Logprob, choose_tools
+from telemath.engine.chat.settings import from_hosted
 from telemath.errors import InputError
 
 CHECKPOINT = "telemath_checkpoint"
@@ -106,16 +107,15 @@ def _request(request: lm15.Request, timeout: float | None) -> Request:
 def _settings(config: lm15.Config, timeout: float | None) -> Settings:
     values = {name: getattr(config, name) for name in ("max_tokens", "temperature", "top_p", "top_k", "seed", "stop")}
     values |= {"logprobs": config.logprobs is not None, "top_logprobs": config.logprobs}
-    # Handed on only if they ask for something, so that `Settings` refuses them by name.
-    values |= {name: getattr(config, name) or None for name in ("frequency_penalty", "presence_penalty")}
-    values |= {"probabilities": config.probabilities}
+    # Handed on so that `Settings` refuses them by name, if they ask for something.
+    values |= {name: getattr(config, name) for name in ("frequency_penalty", "presence_penalty", "probabilities")}
     values |= {name: value for name, value in (config.extensions or {}).items() if name != CHECKPOINT}
     values["timeout"] = values.pop(TIMEOUT, timeout)
     if config.reasoning and config.reasoning.is_off:
         values["think"] = False
     elif config.reasoning:
         values["thinking_budget"] = config.reasoning.thinking_budget
-    return Settings(**values)
+    return Settings(**from_hosted(values))
 
 
 def _tool(tool: lm15.FunctionTool | lm15.BuiltinTool) -> Tool:

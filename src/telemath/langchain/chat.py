@@ -19,14 +19,20 @@ from telemath.engine import DEFAULT_MODEL, chat
 from telemath.engine.chat import Reply, Request, Settings, ToolCall
 from telemath.engine.chat.cancel import cancelled_together
 from telemath.engine.chat.registry import known_context
-from telemath.engine.chat.settings import ModelName
+from telemath.engine.chat.settings import ModelName, from_hosted
 from telemath.errors import InputError, LimitError
 from telemath.langchain.chat_messages import to_chunk, to_message, to_request, to_schema
 from telemath.langchain.chat_structured import parsed
 
 _BATCH_THREADS = 64
-_ALIASES = {"model_name": "model", "max_completion_tokens": "max_tokens", "stop_sequences": "stop"}
-_NOT_FOR_THE_ENGINE = {"stream", "stream_usage", "strict", "ls_structured_output_format", "structured_output_format"}
+_NOT_FOR_THE_ENGINE = {
+    "stream",
+    "stream_options",
+    "stream_usage",
+    "strict",
+    "ls_structured_output_format",
+    "structured_output_format",
+}
 
 
 class PromptTooLongError(LimitError, ContextOverflowError):
@@ -58,7 +64,11 @@ class ChatTSAR(Settings, BaseChatModel):
     @model_validator(mode="before")
     @classmethod
     def _hosted_names(cls, values: Any) -> Any:
-        return {_ALIASES.get(name, name): value for name, value in values.items()}
+        return from_hosted(values)
+
+    @property
+    def model_name(self) -> str:
+        return self.model
 
     def release(self) -> None:
         """Free the model, for every object that uses it. The next call loads it again."""
@@ -170,9 +180,9 @@ class ChatTSAR(Settings, BaseChatModel):
 
     def _options(self, stop: list[str] | None, kwargs: Mapping[str, Any]) -> dict[str, Any]:
         options = {name: getattr(self, name) for name in ("model", "n", *Settings.model_fields)}
-        for name, value in {**kwargs, "stop": stop}.items():
+        for name, value in [*from_hosted(kwargs).items(), ("stop", stop)]:
             if name not in _NOT_FOR_THE_ENGINE and (value is not None or name == "early_exit"):
-                options[_ALIASES.get(name, name)] = value
+                options[name] = value
         return options
 
     def _generate_with_cache(

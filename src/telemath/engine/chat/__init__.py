@@ -7,7 +7,7 @@ Importing this package imports no heavy library; `load` does.
 """
 
 from telemath.engine.chat.messages import ContextError, Delta, Event, Message, Reply, Request, Tool, ToolCall
-from telemath.engine.chat.registry import aload, load, release
+from telemath.engine.chat.registry import aload, forget, load, release
 from telemath.engine.chat.settings import Settings
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Tool",
     "ToolCall",
     "aload",
+    "forget",
     "load",
     "release",
 ]

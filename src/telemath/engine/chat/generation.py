@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from threading import TIMEOUT_MAX
 from time import monotonic
 from typing import TYPE_CHECKING, Literal
 
@@ -68,7 +69,7 @@ class Generation:
 
     def time_left(self) -> float | None:
         timeout = self._settings.timeout
-        return None if timeout is None else max(timeout - (monotonic() - self._start), 0)
+        return None if timeout is None else min(max(timeout - (monotonic() - self._start), 0), TIMEOUT_MAX)
 
     def finish(self, outcome: Outcome) -> tuple[list[Delta | ToolCall], Reply]:
         """The pieces that were held back to the end, and the whole reply."""

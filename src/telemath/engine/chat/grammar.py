@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Lexicon:
-    """What grammars need of a tokenizer. Takes a second to build, so a model keeps one."""
+    """What grammars need of a tokenizer. Slow to build, so a model keeps one."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
@@ -41,7 +41,7 @@ class Lexicon:
     def compile(self, grammar: str, subject: str) -> LLMatcher:
         matcher = LLMatcher(self.tokenizer, grammar, log_level=0)
         if matcher.is_error():
-            raise InputError(f"{subject} cannot be enforced: {matcher.get_error().splitlines()[0]}")
+            raise _refusal(subject, matcher)
         return matcher
 
 
@@ -64,7 +64,7 @@ class Json:
             if doubled.consume_tokens(self._lexicon.backslash):
                 allowed |= _mask(doubled) & self._lexicon.not_an_escape
         if self._matcher.is_error():
-            raise InputError(f"The schema cannot be enforced: {self._matcher.get_error().splitlines()[0]}")
+            raise _refusal("The schema", self._matcher)
         return allowed
 
     def certain(self) -> list[int]:
@@ -173,6 +173,11 @@ class Constraint(Policy):
             return None
         self._ahead = len(tokens)
         return Force(tokens)
+
+
+def _refusal(subject: str, matcher: LLMatcher) -> InputError:
+    cause = matcher.get_error().splitlines()[0].rpartition("failed to compile JSON schema: ")[2]
+    return InputError(f"{subject} cannot be enforced: {cause}")
 
 
 def _mask(matcher: LLMatcher) -> NDArray[np.bool_]:

@@ -64,6 +64,8 @@ class Request:
             raise InputError("A request needs at least one message.")
         if self.must_call and not self.tools:
             raise InputError("tool_choice asks for a tool call, but there are no tools.")
+        if self.tools and self.settings.checked is True:
+            raise InputError('checked=True leaves no place for a tool call. Use checked="reasoning", or no tools.')
         if self.must_call or self.schema is not None:  # these settings would write text of their own into the JSON
             if self.settings.checked:
                 raise InputError("checked cannot be combined with a forced tool call or a response format.")

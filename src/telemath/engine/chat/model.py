@@ -1,6 +1,7 @@
 """A loaded model that answers requests: whole or streamed, from any thread or event loop."""
 
 import asyncio
+import weakref
 from collections.abc import AsyncGenerator, Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
@@ -29,6 +30,7 @@ class Model:
 
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
+        weakref.finalize(self, runner.close)  # each call in progress holds the model
         self.context = runner.backend.context
         self.template = Template(runner.vocabulary.tokenizer)
         files = [(file.name, file.stat().st_mtime_ns) for file in sorted(runner.backend.folder.iterdir())]

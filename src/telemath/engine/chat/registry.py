@@ -1,4 +1,7 @@
-"""One loaded copy of each model in a process, however many objects use it."""
+"""One loaded copy of each model in a process, however many objects use it.
+
+A name keeps its weights until this process releases or forgets it, so that no other process can change them in mid-run.
+"""
 
 from __future__ import annotations
 
@@ -6,17 +9,17 @@ import asyncio
 import json
 import os
 import threading
-from importlib.util import find_spec
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from telemath.errors import require_extra
-from telemath.quant.format import MANIFEST, Manifest
+from telemath.errors import ModelError, require_extra
+from telemath.quant.format import MANIFEST
 
 if TYPE_CHECKING:
     from telemath.engine.chat.model import Model
 
-_by_folder: dict[Path, Model] = {}
+_by_folder: dict[str, Model] = {}
 _by_name: dict[str, Model] = {}
 _lock = threading.Lock()
 
@@ -31,7 +34,7 @@ def load(model: str | os.PathLike[str]) -> Model:
     from telemath.engine.chat.model import Model
 
     with _lock:
-        folder = backends.locate(name).resolve()
+        folder = os.path.realpath(backends.locate(name))
         if folder not in _by_folder:
             _by_folder[folder] = Model.start(backends.load(name))
         _by_name[name] = _by_folder[folder]
@@ -45,35 +48,55 @@ async def aload(model: str | os.PathLike[str]) -> Model:
 
 def release(model: str | os.PathLike[str] | None = None) -> None:
     """Free `model`, or every model. Requests in progress fail, and the next request loads it again."""
-    with _lock:
-        chosen = [loaded for name, loaded in _by_name.items() if model is None or name == canonical_name(model)]
-        for index in (_by_name, _by_folder):
-            for key in [key for key, loaded in index.items() if loaded in chosen]:
-                del index[key]  # type: ignore[arg-type]
-    for loaded in set(chosen):
+    for loaded in _remove(model):
         loaded.runner.close()
+
+
+def forget(model: str | os.PathLike[str]) -> None:
+    """`model` now stands for other weights. Requests in progress finish on the old ones, which are then freed."""
+    _remove(model)
 
 
 def known_context(model: str) -> int | None:
     """The model's context length, if it can be had without loading or downloading anything."""
-    if loaded := _by_name.get(canonical_name(model)):
+    name = canonical_name(model)
+    if loaded := _by_name.get(name):
         return loaded.context
-    if Path(model, MANIFEST).is_file():
-        return Manifest.model_validate_json(Path(model, MANIFEST).read_bytes()).architecture.context
-    config: object = os.path.join(model, "config.json")
-    if not os.path.isdir(model) and find_spec("huggingface_hub"):
-        from huggingface_hub import try_to_load_from_cache
+    with suppress(ImportError, OSError, ValueError):  # loading the model will say what is wrong with it
+        if Path(name, MANIFEST).is_file():
+            from telemath.quant.checkpoint import read_manifest
 
-        config = try_to_load_from_cache(model, "config.json")
-    if isinstance(config, str) and os.path.isfile(config):
-        return json.loads(Path(config).read_bytes()).get("max_position_embeddings")
+            return read_manifest(Path(name)).architecture.context
+        config: object = os.path.join(name, "config.json")
+        if not os.path.isdir(name):
+            from huggingface_hub import try_to_load_from_cache
+
+            config = try_to_load_from_cache(name, "config.json")
+        if isinstance(config, str):
+            return json.loads(Path(config).read_bytes()).get("max_position_embeddings")
     return None
 
 
 def canonical_name(model: str | os.PathLike[str]) -> str:
     """A hub name as it is, and a folder by a path that outlasts a change of directory."""
+    if not isinstance(model, str | os.PathLike):
+        raise ModelError(f"A model is given by its hub name or its folder, not as {type(model).__name__}.")
     path = os.path.expanduser(model)
     return os.path.abspath(path) if os.path.isdir(path) else os.fspath(model)
+
+
+def _remove(model: str | os.PathLike[str] | None) -> set[Model]:
+    """Take `model`, or every model, out of the registry under all its names."""
+    with _lock:
+        if model is None:
+            removed = set(_by_folder.values())
+        else:
+            name = canonical_name(model)
+            removed = {loaded for loaded in (_by_name.get(name), _by_folder.get(os.path.realpath(name))) if loaded}
+        for index in (_by_name, _by_folder):
+            for key in [key for key, loaded in index.items() if loaded in removed]:
+                del index[key]
+    return removed
 
 
 def _forget_after_fork() -> None:

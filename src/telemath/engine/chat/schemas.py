@@ -1,11 +1,10 @@
 """JSON Schemas and tools as llguidance grammars."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from telemath.engine.chat.messages import Schema, Tool
-from telemath.errors import InputError
+from telemath.engine.chat.tools import as_json
 
 # One fixed layout: a model cannot pad it without end, and the engine writes the keys and punctuation itself.
 _OPTIONS = {
@@ -33,18 +32,19 @@ def call_grammar(tools: Sequence[Tool], *, parallel: bool, optional: bool) -> st
         "call: " + " | ".join(f"call_{index}" for index in range(len(tools))),
     ]
     for index, tool in enumerate(tools):
-        head = f'{{"name": {json.dumps(tool.name, ensure_ascii=False)}, "arguments": '
+        head = f'{{"name": {as_json(tool.name)}, "arguments": '
         parameters = {"type": "object", **(tool.parameters or {"properties": {}})}
-        rules.append(f'call_{index}: {json.dumps(head, ensure_ascii=False)} arguments_{index} "}}"')
+        rules.append(f'call_{index}: {as_json(head)} arguments_{index} "}}"')
         rules.append(f"arguments_{index}: {_json(parameters, lenient=True)}")
     return "\n".join(rules)
 
 
 def _json(schema: Schema, *, lenient: bool) -> str:
     try:
-        return "%json " + json.dumps({**_closed(schema), "x-guidance": {**_OPTIONS, "lenient": lenient}})
-    except TypeError as error:
-        raise InputError(f"A schema must be plain JSON: {error}") from error
+        closed = _closed(schema)
+    except (AttributeError, TypeError):
+        closed = schema  # malformed, and llguidance will say how
+    return "%json " + as_json({**closed, "x-guidance": {**_OPTIONS, "lenient": lenient}})
 
 
 def _closed(schema: Any) -> Any:

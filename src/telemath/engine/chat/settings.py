@@ -1,6 +1,7 @@
 """Every setting of a reply, defined once for the command line, DSPy and LangChain."""
 
 import os
+from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
@@ -13,6 +14,19 @@ from telemath.tsar.settings import EarlyExit, Precision
 ModelName = Annotated[
     str, Field(min_length=1), BeforeValidator(lambda name: os.fspath(name) if isinstance(name, os.PathLike) else name)
 ]
+
+_HOSTED_NAMES = {
+    "model_name": "model",
+    "max_completion_tokens": "max_tokens",
+    "stop_sequences": "stop",
+    "request_timeout": "timeout",
+}
+_PENALTIES = ("frequency_penalty", "presence_penalty")
+
+
+def from_hosted(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Options written for a hosted model, under our names, and without the penalties that are turned off."""
+    return {_HOSTED_NAMES.get(name, name): value for name, value in options.items() if value or name not in _PENALTIES}
 
 
 class Settings(Sampling):
@@ -73,5 +87,6 @@ def _explain(error: ValidationError, known: list[str]) -> str:
             reasons[f"Unknown or unsupported setting {name}.{hint}"] = []
         else:
             field = f"{inner[-1]}: " if len(inner) > 1 else ""
-            reasons.setdefault(f"Invalid {name}: ", []).append(field + fault["msg"].removeprefix("Value error, "))
+            reason = fault["msg"].removeprefix("Value error, ").removesuffix(".")
+            reasons.setdefault(f"Invalid {name}: ", []).append(field + reason)
     return " ".join(head + "; ".join(dict.fromkeys(rest)) + "." * bool(rest) for head, rest in reasons.items())

@@ -8,6 +8,7 @@ from typing import Any
 
 from telemath.engine.chat.markup import CALL, END_CALL
 from telemath.engine.chat.messages import Message, Schema, Tool
+from telemath.errors import InputError
 
 _OFFER = """\
 You can call functions. These are the available tools:
@@ -27,11 +28,11 @@ def describe(tool: Tool) -> dict[str, Any]:
 
 
 def offer_tools(tools: Sequence[Tool]) -> str:
-    return _OFFER.format(tools=_dumps([describe(tool) for tool in tools]))
+    return _OFFER.format(tools=as_json([describe(tool) for tool in tools]))
 
 
 def ask_for_json(schema: Schema) -> str:
-    return f"Give your answer as JSON that matches this schema:\n{_dumps(schema)}"
+    return f"Give your answer as JSON that matches this schema:\n{as_json(schema)}"
 
 
 def as_plain_turns(messages: Sequence[Message]) -> list[Message]:
@@ -49,9 +50,12 @@ def as_plain_turns(messages: Sequence[Message]) -> list[Message]:
 def _with_calls_as_text(message: Message) -> Message:
     if not message.tool_calls:
         return message
-    calls = _dumps([{"name": call.name, "arguments": call.arguments} for call in message.tool_calls])
+    calls = as_json([{"name": call.name, "arguments": call.arguments} for call in message.tool_calls])
     return replace(message, content=f"{message.content}\n{CALL}{calls}{END_CALL}".lstrip(), tool_calls=())
 
 
-def _dumps(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def as_json(value: Any) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False)
+    except TypeError as error:
+        raise InputError(f"Schemas and tool arguments must be plain JSON: {error}") from error
