@@ -27,8 +27,8 @@ class Rounding:
         self._power: Tensor | float = 0.0
 
     def watch(self, inputs: Tensor) -> None:
-        """Take in one sequence. Its first token is left out: it has huge activations, and runs at full width."""
-        self._power += inputs[1:].square().sum(0)
+        """Take in one sequence. Its first token has huge activations, but runs at 8 bits: 1/256 of the error of 4."""
+        self._power += inputs[1:].square().sum(0) + inputs[0].square() / 256
 
     def transform(self, weight_power: Tensor) -> Transform:
         return Transform.fit(torch.as_tensor(self._power), weight_power)
