@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterable
 from functools import cache, partial
+from operator import index
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +42,7 @@ class Sequence:
     def start(self) -> None:
         openings = [opening for policy in self.job.policies if (opening := policy.start())]
         self._choose_width()
-        self._forced.extend(openings[0].tokens if openings else ())
+        self._forced.extend(self._known(openings[0].tokens) if openings else ())
         self._accept_forced()
 
     @property
@@ -65,7 +67,9 @@ class Sequence:
             self._accept(Token(token, self._decode(token), width, cache(partial(log_softmax, row))))
             self._accept_forced()
             if self.reason or self.probe or self.tokens[length:] != [draft] or self.widths[-1] != width:
-                self.cache.trim(length)
+                # The drafts from here on were not accepted, and a probe has forked the cache with them in it.
+                for sequence in filter(None, (self, self.probe)):
+                    sequence.cache.trim(length)
                 return
 
     def finish_probe(self) -> None:
@@ -107,17 +111,23 @@ class Sequence:
             raise InputError(f"This checkpoint has the widths {self._stored}, not {width}")
         self.widths[-1] = width
 
+    def _known(self, tokens: Iterable[int]) -> list[int]:
+        """An id that the backend refused would fail the whole pass, and so every job in it."""
+        ids = list(map(index, tokens))
+        if not all(0 <= token < self._vocabulary.size for token in ids):
+            raise InputError(f"A policy's token ids must be from 0 to {self._vocabulary.size - 1}, not {ids}")
+        return ids
+
     def _act(self, policy: Policy, action: Action | None) -> None:
         match action:
             case Stop():
                 self.reason = action.reason
             case Force():
-                self._forced.extend(action.tokens)
+                self._forced.extend(self._known(action.tokens))
             case Probe() if not self._forced:
-                recorder = _Recorder(action)
-                job = Job([*self.tokens, *action.tokens], self.widths[-1], action.max_tokens, policies=[recorder])
+                recorder, prompt = _Recorder(action), [*self.tokens, *self._known(action.tokens)]
+                job = Job(prompt, self.widths[-1], action.max_tokens, policies=[recorder])
                 self.probe = Sequence(job, self.cache.fork(), self._vocabulary, self._context, self._stored)
-                self.probe.cache.trim(len(self.tokens) - 1)  # the cache may still hold drafts
                 self.probe.widths[: len(self.widths)] = self.widths
                 self._asked = policy, recorder
 

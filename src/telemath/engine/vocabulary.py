@@ -9,6 +9,8 @@ from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 from transformers import PreTrainedTokenizerFast
 
+from telemath.errors import ModelError
+
 
 class Vocabulary:
     def __init__(self, folder: Path) -> None:
@@ -22,7 +24,10 @@ class Vocabulary:
         declared = [self.tokenizer.eos_token_id]
         for path in (folder / "generation_config.json", folder / "config.json"):
             if path.is_file():
-                ids = json.loads(path.read_bytes()).get("eos_token_id")
+                try:
+                    ids = json.loads(path.read_bytes()).get("eos_token_id")
+                except (ValueError, AttributeError) as error:
+                    raise ModelError(f"The model's {path.name} is not a JSON object: {error}") from None
                 declared += ids if isinstance(ids, list) else [ids]
         self.eos = frozenset(token for token in declared if token is not None)
 
@@ -47,7 +52,19 @@ class Vocabulary:
     def decoder(self) -> Callable[[int], str]:
         """For one reply: takes each token in turn, and returns the characters that it completes."""
         stream = DecodeStream(skip_special_tokens=False)
-        return lambda token: "" if token in self.eos else stream.step(self._codec, token) or ""
+
+        def step(token: int) -> str:
+            nonlocal stream
+            try:
+                return "" if token in self.eos else stream.step(self._codec, token) or ""
+            except Exception as error:  # the tokenizers library raises bare Exceptions
+                if "Invalid prefix" not in str(error):
+                    raise
+            # A stray byte makes a byte-fallback tokenizer take back the characters that stand before it.
+            stream = DecodeStream([token], skip_special_tokens=False)
+            return "\ufffd" + self.pieces[token]
+
+        return step
 
     def _encode(self, text: str) -> list[int]:
         return self._codec.encode(text, add_special_tokens=False).ids
