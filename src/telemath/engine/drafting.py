@@ -1,120 +1,110 @@
-"""Guesses the next tokens from what followed the same few tokens before, in this sequence or in earlier replies.
+"""Drafts tokens ahead of the model, as many as pay for their rows.
 
 A draft only ever saves time: the loop samples every token from the model, and keeps a draft's row of logits only if
-it sampled that very draft.
+it accepted that very draft.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 
-ORDERS = (1, 2, 3, 4, 6)
-"""Lengths of the contexts that are looked up."""
-MAX_DRAFTS = 8
-_MAX_CONTEXTS = 200_000
-_Kind = tuple[bool, int, int, int]
+from telemath.engine.guessing import Context, Guess, Guesser, Table
+from telemath.engine.vocabulary import Vocabulary
 
-
-class _Followers:
-    """For each context: the token that most often followed it, by majority vote; its lead; and the times seen."""
-
-    def __init__(self) -> None:
-        self.votes: dict[tuple[int, ...], tuple[int, int, int]] = {}
-
-    def add(self, tokens: Sequence[int], position: int) -> None:
-        token = tokens[position]
-        for order in ORDERS:
-            if order <= position:
-                context = tuple(tokens[position - order : position])
-                leader, lead, seen = self.votes.get(context, (token, 0, 0))
-                won = token == leader or lead <= 1
-                self.votes[context] = (
-                    token if won else leader,
-                    lead + 1 if token == leader else max(lead - 1, 1),
-                    seen + 1,
-                )
+MAX_DRAFTS = 10
+_NEAR_TOKENS = 96  # of the prompt's end, which is usually the question
+_MAX_CONTEXTS = 60_000  # in a table, which is then emptied; about 25 MB
 
 
 class Experience:
-    """Shared by all sequences: earlier replies, and how often each kind of guess has been right."""
+    """What all sequences share."""
 
-    def __init__(self) -> None:
-        self.replies = _Followers()
-        self._record: defaultdict[_Kind, list[float]] = defaultdict(lambda: [0.0, 0.0])
-
-    def chance(self, kind: _Kind) -> float:
-        right, tried = self._record[kind]
-        prior = kind[1] / (kind[1] + 2)
-        return (right + 2 * prior) / (tried + 2)
-
-    def score(self, kind: _Kind, right: bool) -> None:
-        record = self._record[kind]
-        record[:] = record[0] * 0.995 + right, record[1] * 0.995 + 1
-
-    def remember(self, tokens: Sequence[int], start: int) -> None:
-        if len(self.replies.votes) > _MAX_CONTEXTS:
-            self.replies = _Followers()
-        for position in range(start, len(tokens)):
-            self.replies.add(tokens, position)
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.guesser = Guesser(lambda token: vocabulary.decoder()(token), vocabulary.encode)
+        self.far = Table()
 
 
 class Drafter:
-    """For one sequence."""
+    """For one sequence. It reads nothing until it is asked for drafts, so a large batch pays nothing for it."""
 
-    def __init__(self, experience: Experience, prompt_length: int) -> None:
-        self._experience, self._prompt_length = experience, prompt_length
-        self._own, self._seen = _Followers(), 0
+    def __init__(self, experience: Experience, prompt_length: int, cached_tokens: int) -> None:
+        self._guesser, self._far, self._near = experience.guesser, experience.far, Table()
+        self._prompt_length, self._near_start = prompt_length, max(prompt_length - _NEAR_TOKENS, 0)
+        self._far_start = cached_tokens if self._far else 0  # what was cached has been read before
+        self._read, self._context = min(self._far_start, self._near_start), Context()
+        self._guesses: list[tuple[Context, Guess]] = []
 
-    def draft(self, tokens: list[int], most: int) -> list[tuple[int, float]]:
+    def draft(self, tokens: Sequence[int], most: int, least_chance: float) -> list[tuple[int, float]]:
         """Likely next tokens, each with the chance that it and all before it are right."""
-        for position in range(self._seen, len(tokens)):
-            if position >= self._prompt_length:
-                for token, kind in self._guesses(tokens[max(position - ORDERS[-1], 0) : position]):
-                    self._experience.score(kind, token == tokens[position])
-            self._own.add(tokens, position)
-        self._seen = len(tokens)
-
+        self._catch_up(tokens)
         drafts: list[tuple[int, float]] = []
-        context, chance = tokens[-ORDERS[-1] :], 1.0
-        while len(drafts) < min(most, MAX_DRAFTS) and chance > 0.05 and (guesses := list(self._guesses(context))):
-            token, kind = max(guesses, key=lambda guess: self._experience.chance(guess[1]))
-            chance *= self._experience.chance(kind)
-            drafts.append((token, chance))
-            context.append(token)
+        context, chance = self._context, 1.0
+        while len(drafts) < min(most, MAX_DRAFTS):
+            guess = self._guesser.guess(context, self._near, self._far)
+            self._guesses.append((context, guess))
+            chance *= guess.chances.max(initial=0)
+            if chance <= least_chance:
+                break
+            drafts.append((guess.candidates[guess.chances.argmax()], chance))
+            context = self._guesser.after(context, drafts[-1][0])
         return drafts
 
-    def _guesses(self, context: list[int]) -> Iterator[tuple[int, _Kind]]:
-        """From each source, the guess of its longest known context."""
-        for own, followers in ((True, self._own), (False, self._experience.replies)):
-            for order in reversed(ORDERS):
-                if order <= len(context) and (vote := followers.votes.get(tuple(context[-order:]))):
-                    token, lead, seen = vote
-                    yield token, (own, order, min(seen, 3), 3 * lead // seen)
-                    break
+    def finish(self, tokens: Sequence[int]) -> None:
+        """Learn how the reply ended."""
+        if self._guesses:
+            self._catch_up(tokens)
+
+    def _catch_up(self, tokens: Sequence[int]) -> None:
+        guesses = dict(self._guesses)
+        for position in range(self._read, len(tokens)):
+            token, context = tokens[position], self._context
+            if guess := guesses.pop(context, None):
+                self._guesser.learn(guess, token)
+            for table, contexts, start in (
+                (self._near, context.near, self._near_start),
+                (self._far, context.far, self._far_start),
+            ):
+                if len(table) > _MAX_CONTEXTS:
+                    table.clear()
+                if position >= start:
+                    table.add(contexts(), token)
+            self._context = self._guesser.after(context, token, calculate=position >= self._prompt_length)
+        self._read, self._guesses = len(tokens), []
 
 
-class PassTimes:
-    """Fits seconds = fixed + slope * rows to recent passes, so that drafting backs off wherever rows cost more."""
+class Pace:
+    """What a pass costs and yields, so that drafting backs off wherever it loses.
+
+    Rows are nearly free while a pass waits for memory, and cost their full price once it does not. So recent passes
+    are fitted to seconds = price * hypot(free rows, rows), which is a straight line in the squares.
+    """
 
     def __init__(self) -> None:
-        self._rows, self._seconds, self._variance, self._covariance = 1.0, 0.0, 0.0, 0.0
+        self._x, self._y, self._xx, self._xy = 0.0, 0.0, 0.0, 0.0  # means and covariances of the squares
+        self._free = 4.0
+        self._yield = 1.5  # tokens that a sequence gains in a pass
 
     def add(self, rows: int, seconds: float) -> None:
-        rate = 0.03 if self._seconds else 1.0
-        more_rows, more_seconds = rows - self._rows, seconds - self._seconds
-        self._rows += rate * more_rows
-        self._seconds += rate * more_seconds
-        self._variance = (1 - rate) * (self._variance + rate * more_rows**2)
-        self._covariance = (1 - rate) * (self._covariance + rate * more_rows * more_seconds)
+        x, y, rate = rows**2, seconds**2, 0.02 if self._y else 1.0
+        if self._y:  # a pass that the system held up says little
+            y = min(y, 2 * self._y * (self._free**2 + x) / (self._free**2 + self._x))
+        dx, dy = x - self._x, y - self._y
+        self._x, self._y = self._x + rate * dx, self._y + rate * dy
+        self._xx, self._xy = (1 - rate) * (self._xx + rate * dx * dx), (1 - rate) * (self._xy + rate * dx * dy)
+        # Where row counts hardly vary, or are all large, they say nothing new, and the last estimate stands.
+        prior = 10 + self._x**2 / 4
+        slope = (self._xy + prior * self._y / (self._free**2 + self._x)) / (self._xx + prior)
+        self._free = math.sqrt(min(max(self._y / slope - self._x, 1), 100)) if slope > 0 else 10.0
 
-    def worthwhile(self, chances: Sequence[float], sequences: int, rows: int) -> float:
-        """The least of `chances` whose draft still adds to the tokens a second of a pass that has `rows` already."""
-        overhead = 6.0  # the fixed cost, in rows, until passes have been timed
-        if self._seconds:
-            slope = (self._covariance + 0.3 * self._seconds / (overhead + self._rows)) / (self._variance + 0.3)
-            overhead = min(max(self._seconds / slope - self._rows, 0.0), 20.0) if slope > 0 else 20.0
-        tokens, cost, least = float(sequences), overhead + rows, 2.0
-        for chance in sorted(chances, reverse=True):
-            if chance <= tokens / cost:
+    def least_chance(self, sequences: int, rows: int) -> float:
+        """The chance from which one more draft, in a pass of `rows`, gains more tokens than its time would."""
+        return sequences * self._yield * (math.hypot(self._free, rows + 1) / math.hypot(self._free, rows) - 1)
+
+    def choose(self, chances: Sequence[float], sequences: int, rows: int) -> float:
+        """The least of `chances` that is worth its row; more than 1 if none is."""
+        least, expected = 2.0, float(sequences)
+        for extra, chance in enumerate(sorted(chances, reverse=True)):
+            if chance <= self.least_chance(sequences, rows + extra):
                 break
-            tokens, cost, least = tokens + chance, cost + 1, chance
+            least, expected = chance, expected + chance
+        self._yield += 0.05 * (expected / sequences - self._yield)
         return least

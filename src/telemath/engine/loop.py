@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from telemath.backends.base import Backend, Cache
-from telemath.engine.drafting import Drafter, Experience, PassTimes
+from telemath.engine.drafting import Drafter, Experience, Pace
 from telemath.engine.job import Job, Outcome
 from telemath.engine.prefixes import Prefixes, common_length
 from telemath.engine.sequence import Sequence
@@ -25,6 +25,7 @@ PROMPT_ROWS_BESIDE_REPLIES = 32
 """Fewer while replies are streaming, which would otherwise stall."""
 PREFIX_BYTES = 512 << 20
 """What the prefix cache may hold beyond its most recently used prompt."""
+_SURE = 0.8  # where only drafts that are surer than this would pay, guessing costs more than it gains
 _WORTH_SHARING = 8  # tokens of a prompt in progress that a new job would rather wait for than run again
 
 
@@ -34,8 +35,8 @@ class _Request:
     future: Future[Outcome]
     prefix: NDArray[np.int64]
     """The prompt less its last token: the part that runs at the job's own width."""
-    drafter: Drafter
     sequence: Sequence | None = None
+    drafter: Drafter | None = None
     prefix_kept: bool = False
 
     @property
@@ -56,15 +57,14 @@ class Loop:
         self._backend, self._vocabulary, self._memory = backend, vocabulary, memory
         self._queued: list[_Request] = []
         self._running: list[_Request] = []  # the oldest first
-        self._prefixes, self._experience, self._times = Prefixes(), Experience(), PassTimes()
+        self._prefixes, self._experience, self._pace = Prefixes(), Experience(vocabulary), Pace()
 
     @property
     def busy(self) -> bool:
         return bool(self._queued or self._running)
 
     def add(self, job: Job, future: Future[Outcome]) -> None:
-        drafter = Drafter(self._experience, len(job.prompt))
-        self._queued.append(_Request(job, future, np.array(job.prompt[:-1], np.int64), drafter))
+        self._queued.append(_Request(job, future, np.array(job.prompt[:-1], np.int64)))
 
     def step(self) -> None:
         self._admit()
@@ -97,6 +97,8 @@ class Loop:
                 return
             self._queued.remove(request)
             self._running.append(request)
+            if job.speculate:
+                request.drafter = Drafter(self._experience, len(job.prompt), len(cache))
             try:
                 request.sequence = Sequence(job, cache, self._vocabulary, backend.context, backend.widths)
                 request.sequence.start()
@@ -113,18 +115,17 @@ class Loop:
             budget = max(budget - count, 0) if waiting > 1 else budget
             slots += [_Slot(request, count)] if count else []
 
-        guesses = [self._guess(slot) for slot in slots]
-        chances = [chance for guess in guesses for _, chance in guess]
-        least = self._times.worthwhile(chances, len(slots), sum(slot.count for slot in slots))
-        for slot, guess in zip(slots, guesses, strict=True):
-            slot.drafts = [token for token, chance in guess if chance >= least]
+        if slots:
+            self._draft(slots)
         return slots
 
-    def _guess(self, slot: _Slot) -> list[tuple[int, float]]:
-        request, sequence = slot.request, slot.request.current
-        if not request.job.speculate or sequence is not request.sequence or slot.count < sequence.waiting:
-            return []
-        return request.drafter.draft(sequence.tokens, sequence.limit - len(sequence.tokens) - 1)
+    def _draft(self, slots: list[_Slot]) -> None:
+        rows = sum(slot.count for slot in slots)
+        least = self._pace.least_chance(len(slots), rows)
+        guesses = [_guess(slot, least) if least < _SURE else [] for slot in slots]
+        least = self._pace.choose([chance for guess in guesses for _, chance in guess], len(slots), rows)
+        for slot, guess in zip(slots, guesses, strict=True):
+            slot.drafts = [token for token, chance in guess if chance >= least]
 
     def _fit(self, slots: list[_Slot]) -> list[_Slot]:
         """Stay within the memory budget: evict prefixes, then make the youngest requests give up their caches.
@@ -156,7 +157,7 @@ class Loop:
         start = time.perf_counter()
         outputs = self._backend.forward(runs)
         if all(slot.count <= _WORTH_SHARING for slot in slots):
-            self._times.add(sum(len(run.tokens) for run in runs), time.perf_counter() - start)
+            self._pace.add(sum(len(run.tokens) for run in runs), time.perf_counter() - start)
 
         for slot, logits in zip(slots, outputs, strict=True):
             request = slot.request
@@ -186,7 +187,8 @@ class Loop:
                 self._end(request, error)
                 continue
             if sequence.reason or request.job.cancelled or request.future.cancelled():
-                self._experience.remember(sequence.tokens, len(request.job.prompt))
+                if request.drafter:
+                    request.drafter.finish(sequence.tokens)
                 self._end(request, sequence.outcome())
 
     def _end(self, request: _Request, result: Outcome | BaseException) -> None:
@@ -201,6 +203,13 @@ class Loop:
 
     def _held(self) -> list[Cache]:
         return [cache for request in self._running for cache in _caches(request)]
+
+
+def _guess(slot: _Slot, least_chance: float) -> list[tuple[int, float]]:
+    request, sequence = slot.request, slot.request.current
+    if not request.drafter or sequence is not request.sequence or slot.count < sequence.waiting:
+        return []
+    return request.drafter.draft(sequence.tokens, sequence.limit - len(sequence.tokens) - 1, least_chance)
 
 
 def _caches(request: _Request) -> list[Cache]:

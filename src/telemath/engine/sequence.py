@@ -60,17 +60,20 @@ class Sequence:
     def advance(self, logits: NDArray[np.float32], drafts: list[int]) -> None:
         """Sample from each row of logits, for as long as the row was computed from what was then accepted."""
         self._passes += 1
-        for row, draft in zip(logits[:, : self._vocabulary.size], [*drafts, None], strict=True):
-            width, length = self.widths[-1], len(self.tokens)
+        start, width = len(self.tokens), self.widths[-1]
+        kept = 0  # drafts that were accepted, sampled or forced, at the width that they ran at
+        while not self.reason and not self.probe and start + kept == len(self.tokens):
+            row = logits[kept, : self._vocabulary.size]
             masks = [mask for policy in self.job.policies if (mask := policy.allowed()) is not None]
-            token = sample(row, self._sampling, length - len(self.job.prompt), self.tokens, masks)
+            token = sample(row, self._sampling, len(self.tokens) - len(self.job.prompt), self.tokens, masks)
             self._accept(Token(token, self._decode(token), width, cache(partial(log_softmax, row))))
             self._accept_forced()
-            if self.reason or self.probe or self.tokens[length:] != [draft] or self.widths[-1] != width:
-                # The drafts from here on were not accepted, and a probe has forked the cache with them in it.
-                for sequence in filter(None, (self, self.probe)):
-                    sequence.cache.trim(length)
-                return
+            for position in range(start + kept, min(len(self.tokens), start + len(drafts))):
+                if (self.tokens[position], self.widths[position]) != (drafts[kept], width):
+                    break
+                kept += 1
+        for sequence in filter(None, (self, self.probe)):  # a probe has forked the cache with the drafts in it
+            sequence.cache.trim(min(start + kept, len(self.tokens) - 1))
 
     def finish_probe(self) -> None:
         assert self.probe and self._asked
