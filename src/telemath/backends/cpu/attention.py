@@ -40,8 +40,11 @@ class Queries(NamedTuple):
 
 
 @compiled
-def attend(q: Queries, count: int, pages: NDArray[np.int64], offset: int) -> None:
-    """Fill `q.results[:count]`. `pages` [sequence, page] holds addresses, and the head starts `offset` bytes in."""
+def attend(q: Queries, count: int, pages: NDArray[np.int64], offset: int, next_offset: int) -> None:
+    """Fill `q.results[:count]`. `pages` [sequence, page] holds addresses, and the head starts `offset` bytes in.
+
+    Each page is fetched while the one before it is read, and last the first page of the head at `next_offset`.
+    """
     size = q.vectors.shape[1]
     last = 0
     for i in range(count):
@@ -59,11 +62,12 @@ def attend(q: Queries, count: int, pages: NDArray[np.int64], offset: int) -> Non
                 stop += 1
             keys = address + offset
             values = keys + 2 * PAGE * size
-            upcoming = pages[q.sequences[start], page + 1] + offset
-            _mix(q.scores[start:stop], q.vectors[start:stop], size, keys, values)
+            following = pages[q.sequences[stop], page] if stop < count else pages[q.sequences[0], page + 1]
+            upcoming = following + offset if following else pages[q.sequences[0], 0] + next_offset
+            _mix(q.scores[start:stop], q.vectors[start:stop], size, keys, upcoming)
             for i in range(start, stop):
                 _weigh(q.scores[i], q.positions[i] + 1 - page * PAGE, q.softmax[i], q.results[i], size)
-            _mix(q.results[start:stop], q.scores[start:stop], visible, values, upcoming)
+            _mix(q.results[start:stop], q.scores[start:stop], visible, values, upcoming + 2 * PAGE * size)
             start = max(stop, start + 1)
 
     for i in range(count):

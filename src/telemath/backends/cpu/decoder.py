@@ -162,7 +162,8 @@ def _attend(model: Model, batch: Batch, space: Space, layer: int, kv_head: int, 
         row, member = divmod(start + i, group)
         _rotary(model, batch, layer, row, np.int64(Q), kv_head * group + member, q.vectors[i])
         q.positions[i], q.sequences[i] = batch.positions[row], batch.sequences[row]
-    attend(q, stop - start, batch.pages, _head_offset(model, space, layer, kv_head))
+    offset = _head_offset(model, space, layer, kv_head)
+    attend(q, stop - start, batch.pages, offset, _head_offset(model, space, layer, kv_head + model.threads))
     for i in range(stop - start):
         row, member = divmod(start + i, group)
         copy(q.results[i], size, batch.state[row, model.attended + (kv_head * group + member) * size :].ctypes.data, 1)

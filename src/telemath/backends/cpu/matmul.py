@@ -23,7 +23,7 @@ MAX_BLOCK = 64
 RECORD = MAX_BLOCK + 8
 """Bytes for one row's block: its int8 values, then their scale and their scaled sum as float32."""
 _LINE = 64
-_AHEAD = 512  # bytes of each plane that are fetched before they are needed
+_AHEAD = 2048  # bytes of each plane that are fetched before they are needed
 
 _INTEGERS = ("kernel", "planes", "plane_bytes", "blocks", "group_shift", "scales", "offsets", "radix")
 _TABLES = ("scales", "offsets")
