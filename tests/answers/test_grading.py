@@ -31,7 +31,15 @@ CLASSES = rows(r"""
 1200 ¦ 1,200 ¦ 1{,}200 ¦ 1 200 ¦ $1,200.00 ¦ 1.2 thousand ¦ 1.2 \times 10^3 ¦ 1200 \text{ km/h} ¦ 1200kg ¦ USD 1200
 4 ¦ 04 ¦ four ¦ x = 4 ¦ 4th ¦ 4 times ¦ \sqrt{2}\sqrt{8} ¦ \log_2 16 ¦ 2 + 2 = 4 ¦ \mathbf{4} ¦ 4 m^2 ¦ She has 4 apples
 0 ¦ -0 ¦ 0.00 ¦ x - x ¦ \sin^2 x + \cos^2 x - 1
-3000000 ¦ 3 million ¦ \$3 \text{ million}
+3000000 ¦ 3 million ¦ \$3 \text{ million} ¦ \$3M ¦ 30 lakh
+27 ¦ \boldsymbol{27} ¦ {\bf 27} ¦ \color{red}{27} ¦ twenty-seven ¦ 27~\text{cm} ¦ 27 \text{ K} ¦ US\$27 ¦ \$27/hour
+28 ¦ 28 T-shirts ¦ \$28 \text{ a day} ¦ 28 (twenty-eight) ¦ Total cost: $28 ¦ Tom's age = 28 ¦ 28, since 7 * 4 = 28
+2/3 ¦ two thirds ¦ 0.\bar{6}
+-\sqrt[3]{2} ¦ \sqrt[3]{-2}
+|x - 5| ¦ \sqrt{(5-x)^2}
+5 - x
+|xy|
+xy
 \frac{\sqrt{2}}{2} ¦ \frac{1}{\sqrt2} ¦ sqrt(2)/2 ¦ √2/2 ¦ 0.5\sqrt{2} ¦ \cos 45^\circ
 12\pi ¦ 12π ¦ 12 pi ¦ 12\pi \text{ cm}^2 ¦ \pi \cdot 12
 3+4i ¦ 4i + 3 ¦ (2+i)^2
@@ -46,9 +54,9 @@ x + y < 3 ¦ 6 > 2x + 2y
 x + y > 3
 (1, 2) ¦ \left( 1,\, 2 \right) ¦ (1.0,\frac42) ¦ \begin{pmatrix} 1 \\ 2 \end{pmatrix} ¦ 1 < x < 2 ¦ (x, y) = (1, 2)
 (2, 1)
-(1,200) ¦ (1, 200)
+(1,200) ¦ (1, 200) ¦ (1; 200)
 [1, 2) ¦ 1 \le x < 2 ¦ 2 > x >= 1 ¦ x \in [1,2)
-[3, \infty) ¦ x \geq 3 ¦ [3, +∞) ¦ [3, inf)
+[3, \infty) ¦ x \geq 3 ¦ [3, +∞) ¦ [3, inf) ¦ \{x \mid x \ge 3\}
 (-\infty,1)\cup(4,\infty) ¦ (4, ∞) U (-∞, 1) ¦ x < 1 \text{ or } x > 4
 1, 2 ¦ 2,1 ¦ \{1, 2\} ¦ 1 \text{ and } 2 ¦ x = 2 \text{ or } x = 1
 1, 2, 2
@@ -61,7 +69,7 @@ x + y > 3
 -\infty
 52_8 ¦ 52_{8} ¦ 52₈
 B ¦ (B) ¦ b ¦ \textbf{(B)} ¦ B) ¦ B. the moon ¦ Option B ¦ (B) 17
-C ¦ C, because it is the largest
+C ¦ C, because it is the largest ¦ c) ¦ C (18 km/h) ¦ 18 km/h (option C) ¦ So option C is correct
 A, C ¦ (C) and (A)
 east ¦ East ¦ \text{the east} ¦ "east"
 seat
@@ -128,7 +136,15 @@ def test_different_answers_differ():
     It is not 45 ¦ 45 ¦ undecided
     not 45 ¦ 45 ¦ undecided
     Sam pays **$12** for 3 pens ¦ 12 ¦ right
-    Sam pays $12 for 3 pens ¦ 12 ¦ undecided
+    Sam pays $12 for 3 pens ¦ 12 ¦ right
+    Sam pays $12 for 3 pens ¦ 3 ¦ undecided
+    Sam has 12 pens and 3 pads ¦ 12 ¦ undecided
+    one third ¦ 1 ¦ wrong
+    one hundred five ¦ 100 ¦ wrong
+    A. 3, B. 4 ¦ A ¦ wrong
+    It cannot be determined from the 7 boxes ¦ 7 ¦ undecided
+    None of the 4 options ¦ 4 ¦ undecided
+    a + b = 3 + 1 = 4 ¦ 4 ¦ right
     Sam pays $12 for 3 pens ¦ 13 ¦ wrong
     The sum of 3 and 4 is 7 ¦ 7 ¦ right
     Yes, since both are even ¦ yes ¦ right
@@ -153,10 +169,23 @@ def test_verdicts(answer, gold, verdict):
         ("Answer: \\boxed{42}\nCheck: 42 / 6 = \\boxed{7}", "42"),
         ("Answer: 30\nThat skips the refund.\nAnswer: 24", "24"),
         ("**Final Answer**\n\n\\[\n\\frac{1}{2}\n\\]", r"\frac{1}{2}"),
+        ("Answer: 48. That took 3 steps.", "48"),
         ("The answer is $12.50. That took 3 steps.", "$12.50"),
         ("The final answer is: $x^2$. I hope it is right.", "x^2"),
         ("<think>3</think><answer>4</answer>", "4"),
         ("It is 3 * 4.\nSo Sam pays $12.", "So Sam pays $12"),
+        (r"Either \boxed{5} or maybe \boxed{6}", "5, 6"),
+        (r"Answer: \boxed{5} or 6", "5, 6"),
+        (r"Answer: \boxed{24}, not \boxed{30}", "24"),
+        (r"Answer: \boxed{24} (from \boxed{12} a shelf)", "24"),
+        (r"I got \boxed{3}, but that is wrong. The final answer is 4.", "4"),
+        (r"\boxed{3}. Wait, let me check. The answer is the same.", "3"),
+        ("The answer is 42. I hope this answer is helpful.", "42"),
+        ("Answer: St. Louis<|im_end|>", "St. Louis"),
+        ('{"reasoning": "6 * 7", "answer": 42}', "42"),
+        ("We divide by $8r^4$.\nThis gives us $5r^5$.", "This gives us $5r^5$"),
+        (r"[THINK]so \boxed{3} but", None),
+        ("Now check if the answer is 42", None),
         ("Answer: \\boxed{3}\nNo, wait.\nAnswer: \\boxed{\\frac{1}{", None),
         (r"First \boxed{3}, then \boxed{4", None),
         (r"<think>\boxed{3}</think>", None),

@@ -11,6 +11,8 @@ from telemath.lang.solution import read_solution
         ("Then: 5 * 25 = 125\nAnswer: 125", "125"),
         ("<think>Answer: 3</think>\nAnswer: \\boxed{4}", "4"),
         ("125", "125"),
+        ("5 * 25 = 125\nSo the total is \\(125\\).", "125"),
+        ("There are 5 bags.\nSo I am stuck.", ""),
         ("I have no idea.", ""),
         ("Then: 5 * 25 = 125", ""),
         ("<think>\nAnswer: \\boxed{3}", ""),

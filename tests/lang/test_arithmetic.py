@@ -32,6 +32,8 @@ from telemath.lang.expression import MAX_DEPTH, MAX_DIGITS
         (r"\sqrt{\frac{9}{4}} + \sqrt[3]{27}", "9/2"),
         (r"\binom{5}{2} + 4!", 34),
         (r"0.1\overline{6}", "1/6"),
+        (r"0.\bar3", "1/3"),
+        (r"\sqrt[3]{-8}", -2),
         ("20% of $1,200", 240),
         (r"15\% \times \$1{,}200", 180),
         ("€1,234,567.50 * 2", 2469135),

@@ -17,6 +17,11 @@ def test_standard_input():
     assert (result.returncode, result.stdout) == (0, "<stdin>: valid syntax, 0 problems, answer 48\n")
 
 
+def test_an_answer_that_the_terminal_cannot_encode(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert run(stdin="Answer: 2π").stdout.endswith("answer 2\\u03c0\n")
+
+
 def test_json_has_a_line_for_each_file(tmp_path):
     (tmp_path / "windows.txt").write_text(GOOD, "utf-8-sig", newline="\r\n")
     result = run(tmp_path / "windows.txt", "-", "--json", stdin="Then: 6 * 8 = 46\nAnswer: 46")

@@ -40,6 +40,9 @@ def test_every_keyword_in_every_dress(shape):
         ("Case 2: n is odd", "Case"),
         ("Case 2 (n odd): no solution", "Case"),
         ("Final answer: 4", "Answer"),
+        ("1.Given: 4", "Given"),
+        ("✅ Answer: 4", "Answer"),
+        ("$\\text{So: } x$", "So"),
         ("Then:", "Then"),
         ("Then", None),
         ("So the total is: 4", None),
@@ -67,6 +70,10 @@ def test_keyword_of(line, keyword):
 )
 def test_syntax_problems(text, problems):
     assert [(problem.line, problem.code) for problem in validate(text).problems] == problems
+
+
+def test_a_missing_colon_is_named():
+    assert 'as in "Let:"' in validate("Let x = 3\nAnswer: 3").problems[0].message
 
 
 def test_a_message_gives_the_right_value():
@@ -104,6 +111,15 @@ $\frac{1}{2} + \frac{1}{3} = \frac{2}{5}$
 2 + 5 * 3 = 2 + 16 = 18
 n = 12, total = n * 4 = 46
 9007199254740992 + 1 = 9007199254740992
+10 kg - 4 kg = 5 kg
+no. of pens = 3 * 4 = 13
+round trip = 2 * 15 = 35
+50 - 80 = 20
+19.99 * 3 = 59.96
+3.14 * 100 = 324
+12345 * 6789 = 8.5e7
+75 + 50 = 1.25
+350 + 20 = 10
 """
 TRUE_OR_UNSURE = r"""
 20 / 3 = 6.67
@@ -164,6 +180,16 @@ day 1 = 3 * 4
 2 * 3 + 1 = 8 ✗
 if 2 + 2 = 5, anything follows
 1 = 2
+12345 * 6789 = 8.38e7
+1/3000 = 3.3 \times 10^{-4}
+2 * 3.14 * 5 = 31.42
+0.33 * 300 = 100
+pages 10-20 = 11 pages
+350° + 20° = 10°
+1.000 + 500 = 1.500
+75 + 50 = $1.25
+5 * 3 = $15,000
+49 * 2 = ~100
 """
 
 

@@ -198,7 +198,7 @@ def _is_equation(value: Value) -> bool:
 def _constant(fingerprint: tuple[str, ...]) -> Fraction | None:
     """The real number that a fingerprint has at every point, if there is one of a workable size."""
     kind, *parts = fingerprint
-    if kind != "value" or parts != [parts[0], "0"] * 3 or len(parts[0].partition("e")[2]) > 4:
+    if kind != "value" or parts != [parts[0], "0"] * (len(parts) // 2) or len(parts[0].partition("e")[2]) > 4:
         return None
     return Fraction(parts[0])
 

@@ -9,21 +9,34 @@ from telemath.lang.reply import visible_text
 
 MAX_ANSWER_CHARACTERS = 2_000
 
-_BOX = re.compile(r"(?:\\boxed|\x08oxed|boxed|\\fbox)(?:\s*+\{|(?<=\\boxed) (?=[\w-]))")
+_BOX = re.compile(r"(?:\\boxed|\x08oxed|boxed|\\f(?:rame)?box)(?:\s*+\{|(?<=\\boxed) (?=[\w-]))")
 _NUMBER = re.compile(rf"-?{NUMBER}")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
-_BETWEEN_BOXES = re.compile(r"(?:[\s$,;*]|\\[()\[\], ]|\\q?quad|\\text\{|\}|and|or|\w{1,3} ?=)*+")
-_HASH_MARKED = re.compile(r"#### ?([-$]?[\d.,/]+) *")
-_ANSWER_TAG = re.compile(r"<answer>([^<]*+)</answer>", re.IGNORECASE)
-_ANSWER_IS = re.compile(r"\b(?:(?:answer|correct (?:option|choice)) is\b\**:?|answer\**:|(?<=\S )####)", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\bM[rs])(?<!\bMrs)\.\s+(?=[A-Z])")
+_BETWEEN_BOXES = re.compile(
+    r"(?:[\s$,;*]|\\[()\[\], ]|\\q?quad|\\text\{|\}|and|\(?or|maybe|possibly|perhaps|alternatively|\w{1,3} ?=)*+"
+)
+_BEFORE_AN_ASIDE = re.compile(r"[^\n]{0,20}(?:\b(?:not|rather than|instead of)[ $\\(]*| \([a-z][^)\n]*)")
+_BARE_ALTERNATIVE = re.compile(r"(?:\$|\\\))?,? or (?:maybe |possibly |perhaps )?(-?\d+)\.? *$", re.MULTILINE)
+_RETRACTS = re.compile(r"\b(?:wait|wrong|incorrect|mistake|correction|actually)\b", re.IGNORECASE)
+_HASH_MARKED = re.compile(r"#### ?([-$]?[\d.,/]+(?:(?<=\d) [a-z]+)?) *")
+_ANSWER_FIELD = re.compile(r'<answer>([^<]*+)</answer>|"answer": ?(?:"([^"]*+)"|([-\w.]++))', re.IGNORECASE)
+_ANSWER_IS = re.compile(
+    r"""\b(?<!if\ the\ )(?<!whether\ the\ )(?:answer|correct\ (?:option|choice))\ is\b
+    (?!\ (?:helpful|useful|(?:un)?clear|reasonable|(?:in)?correct|wrong)\b)\**:?
+    | \bans(?:wer)?\**: | 答案[:：是为] | (?<=\S\ )\#{4}(?=\ ?[-$\d])""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_TRAILING_MARKS = re.compile(r"(?:<\|\w{1,20}\|>|</s>|[✓✔✅]\ufe0f?)$")
+_SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\b(?:M[rst]|St|Dr|Jr|vs))(?<!\bMrs)\.\s+(?=[A-Z])")
 _REFUSAL = re.compile(
     r"^(?:\w+, )?I(?: can ?not| can['’]t| do not| don['’]t|(?: am|['’]m) (?:not|unable|sorry))"
     r"|^(?:unknown|unsure|not sure|n/a|sorry\b.*|<\w+>|answer|result)$",
     re.IGNORECASE,
 )
 _WRAPPERS = [("**", "**"), ("$$", "$$"), ("$", "$"), (r"\(", r"\)"), (r"\[", r"\]"), ("`", "`"), ("*", "*")]
+_WRAPPERS += [("__", "__"), ("<b>", "</b>"), ('"', '"')]
 _CONCLUDES = re.compile(r"\W*(?:so|thus|therefore|hence|in (?:total|all|conclusion)|altogether|finally)\b", re.I)
+_ENDS_ON_RESULT = re.compile(r"(?:=|\bgives(?: us)?|\bto get|\bsimplifies to) ?[-$\\\d](?:(?! [a-z]{2})[^=])*+$")
 _STATES = re.compile(r"[\d$\\]| (?:is|are) ")
 _PLANS = re.compile(
     r"\b(?:let|wait|maybe|perhaps|I|we (?:need|must|will)|step)\b|^\W*(?:first|next|if)\b", re.IGNORECASE
@@ -49,12 +62,21 @@ def stated_answer(text: str) -> str | None:
     marked = _last_marked_line(text)
     start, rest = marked or (0, "")
     recheck = marked and _RECHECK.search(text, start)
-    if boxes := _last_boxes(text[start : recheck.start() if recheck else None]):
-        return _clean(", ".join(dict.fromkeys(boxes)))
+    scope = text[start : recheck.start() if recheck else None]
+    boxes, end = _last_boxes(scope)
+    if boxes:
+        retraction = _RETRACTS.search(scope, end)
+        corrected = _last_phrase(scope[retraction.end() :]) if retraction else None
+        return corrected if corrected and not word_count(corrected) else _clean(", ".join(dict.fromkeys(boxes)))
     if marked:
         return _first_statement(rest)
-    if tags := _ANSWER_TAG.findall(text):
-        return _clean(tags[-1])
+    if fields := _ANSWER_FIELD.findall(text):
+        return _clean("".join(fields[-1]))
+    return _last_phrase(text)
+
+
+def _last_phrase(text: str) -> str | None:
+    """What follows the last "the answer is"."""
     phrases = list(_ANSWER_IS.finditer(text))
     return _first_statement(text[phrases[-1].end() :]) if phrases else None
 
@@ -73,21 +95,24 @@ def _last_marked_line(text: str) -> tuple[int, str] | None:
     return None
 
 
-def _last_boxes(text: str) -> list[str]:
-    """The contents of the last box, and of those listed with it. A box that is cut off reads as empty."""
+def _last_boxes(text: str) -> tuple[list[str], int]:
+    """The contents of the last box and of those listed with it, and where they end. A cut-off box reads as empty."""
     boxes: list[str] = []
     start = 0
     while box := _BOX.search(text, start):
         between = text[start : box.start()]
         is_joined = "\n" not in between or "or" in between or "and" in between
-        if not (is_joined and _BETWEEN_BOXES.fullmatch(between)):
-            boxes = []
         end = _end_of_box(text, box)
         if end is None:
-            return [""]
-        boxes.append(text[box.end() : end].strip())
+            return [""], len(text)
+        if is_joined and _BETWEEN_BOXES.fullmatch(between):
+            boxes.append(text[box.end() : end].strip())
+        elif not (boxes and _BEFORE_AN_ASIDE.fullmatch(between)):  # \boxed{24}, not \boxed{30}
+            boxes = [text[box.end() : end].strip()]
         start = end + 1
-    return boxes
+    if boxes and boxes[-1].isdigit() and (other := _BARE_ALTERNATIVE.match(text, start)):
+        boxes.append(other[1])
+    return boxes, start
 
 
 def _end_of_box(text: str, box: re.Match[str]) -> int | None:
@@ -103,13 +128,14 @@ def _end_of_box(text: str, box: re.Match[str]) -> int | None:
 
 def _first_statement(text: str) -> str | None:
     """The first line of `text` with something on it, to the end of its first sentence."""
-    for line in text.split("\n"):
+    for index, line in enumerate(text.split("\n")):
         line = line.strip()
         if line.strip("$*:") and line not in (r"\[", r"\]") and not line.startswith("```"):
             if keyword_of(line):
                 return None
             if not line.endswith(":"):
-                return _clean(_SENTENCE_END.split(_without_opening(line), maxsplit=1)[0])
+                opens_on_number = index == 0 and line[0].isdigit()  # "48. That is all" is no item of a list
+                return _clean(_SENTENCE_END.split(line if opens_on_number else _without_opening(line), maxsplit=1)[0])
     return None
 
 
@@ -123,7 +149,7 @@ def _closing_answer(text: str) -> str | None:
     sentence = _SENTENCE_END.split(_without_opening(line))[-1]
     if len(sentence) > MAX_ANSWER_CHARACTERS or not sentence.endswith((".", "!", "**")) or _PLANS.search(sentence):
         return None
-    concludes = _CONCLUDES.match(sentence) and _STATES.search(sentence)
+    concludes = (_CONCLUDES.match(sentence) and _STATES.search(sentence)) or _ENDS_ON_RESULT.search(sentence)
     return _clean(sentence) if concludes or sentence == text or ("**" in sentence and result_of(sentence)) else None
 
 
@@ -137,7 +163,7 @@ def _clean(answer: str) -> str | None:
     if _NUMBER.fullmatch(answer):
         return answer
     for _ in range(3):
-        answer = answer.strip()
+        answer = _TRAILING_MARKS.sub("", answer.strip()).strip()
         answer = answer if answer.endswith(r"\right.") else answer.removesuffix(".").removesuffix("。")
         for opening, closing in _WRAPPERS:
             inner = answer[len(opening) : -len(closing)]

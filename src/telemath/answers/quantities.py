@@ -3,6 +3,7 @@
 import re
 from fractions import Fraction
 
+from telemath.answers.numerals import in_digits
 from telemath.answers.values import Formula, Number, Value
 from telemath.lang.expression import value_of
 from telemath.lang.notation import NUMBER, decimal_places, tokenize
@@ -10,29 +11,30 @@ from telemath.lang.units import MULTIPLIERS, is_label, measure_of
 
 PLAIN_NUMBER = re.compile(rf"[-+]?{NUMBER}")
 _SPACED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?: \d{3})+(?:\.\d+)?")
-_UNIT = re.compile(r"(?<![\\A-Za-z])(?:[%°¢]|[A-Za-z]{2,}+(?![({\d])|(?<= )[mgshlLNJWV]\b(?! ?[-+*=]))")
+_UNIT = re.compile(
+    r"""(?<![\\A-Za-z])(?:[%°¢Ω] | [A-Za-z]{2,}+(?![({\d])
+    | (?<=\ )(?:[mgshlLNJWVAK]\b(?!\ ?[-+*=]) | a(?=\ [a-z]{3}) | [A-Z](?=[-'’][a-z]{4})))  # 5 m, a day, T-shirts""",
+    re.VERBOSE,
+)
+_RATE = re.compile(r"(?<=\d) ?/ ?([a-z]{2,})$")
 _ASIDE = re.compile(
     r" (?:over|in|for|after|during|on|at|from|per|each|every|across|with|when|because|since) .*| \(.*\)$"
 )
 _UNIT_TEXT = re.compile(r"(?:[^\W\d]|[%°¢ ./'’-]|\^\{?-?[123]\}?)+")
 _LETTERS = re.compile(r"(?:[a-z]{2}|abcd?|xyz|pqr)(?:\^.*)?")
 _CONSTANT = re.compile(r"(?:\\(?:pi|sqrt|frac)|[-+*/(){}\d. ])*+(?<![-+*/({])")
-_SMALL_NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
-    sixteen seventeen eighteen nineteen twenty""".split()  # noqa: SIM905
 _PLAIN_FUNCTION = re.compile(r"(?<![\\A-Za-z])(sqrt|sin|cos|tan|cot|sec|csc|log|ln|exp|pi)(?![A-Za-z])")
 _IDLE_SPACE = re.compile(r"(\\[A-Za-z]++) ++(?=[A-Za-z])|(?<!\d) | (?!\d)")  # all but those in \sin x and 2 3
 
 
 def read_quantity(text: str) -> Value | None:
     """A number, or a constant such as 12\\pi, with any words that say what it counts."""
-    first, _, rest = text.partition(" ")
-    if first.lower() in _SMALL_NUMBERS and not set(rest.lower().split()) & set(_SMALL_NUMBERS):
-        text = f"{_SMALL_NUMBERS.index(first.lower())} {rest}".strip()
+    text = _RATE.sub(lambda rate: f" per {rate[1]}" if measure_of(rate[1]) else rate[0], in_digits(text))
     start = _UNIT.search(text)
     if start is None:
         return read_number(text)
     amount = text[: start.start()].strip().removesuffix(" (")
-    label = amount and _label(text[start.start() :], touches=text[start.start() - 1] != " ")
+    label = amount and _label(text[start.start() :], touches=text[start.start() - 1] not in " (")
     if not label:
         return None
     multiplier, words = label
@@ -64,7 +66,9 @@ def _label(text: str, touches: bool) -> tuple[int, list[str]] | None:
     text = text if " or " in text else _ASIDE.sub("", text)
     words = re.findall(r"[%°¢]|[^\W\d]+", text.lower().replace("per cent", "%"))
     first = words[0]
-    is_product = first not in ("st", "nd", "rd", "th") and (touches or _LETTERS.fullmatch(text))  # 2ab
+    is_product = first not in ("st", "nd", "rd", "th") and (
+        touches or _LETTERS.fullmatch(text.removesuffix(")"))
+    )  # 2ab
     multiplier = 1
     while words and words[0] in MULTIPLIERS:
         multiplier *= MULTIPLIERS[words.pop(0)]

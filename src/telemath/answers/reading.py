@@ -13,16 +13,24 @@ from telemath.lang.notation import NUMBER, simplify, tokenize
 
 _BRACKET = r"(?P<open>\\begin\{\w+\}|\\\{|[(\[{])|(?P<close>\\end\{\w+\}|\\\}|[)\]}])"
 _DOLLARS = re.compile(r"-?\\?\$[^$]*")
+_SUFFIXES = {"K": "thousand", "M": "million", "B": "billion"}
+_SHORT_MONEY = re.compile(rf"\\?[$€£]({NUMBER})([kKMB])")
 _CHOICE = re.compile(
     r"(?:(?i:option|choice) )?"
-    r"(?:\( ?([A-Ja-j]) ?\)|([A-J])(?:[.):]|$| -(?= [A-Za-z]{2})|,?(?= (?:because|since|as|which|is correct)\b)))"
+    r"(?:\(? ?([A-Ja-j]) ?\)"
+    r"|([A-J])(?:[.:]|$| -(?= [A-Za-z]{2})|(?= \()|,?(?= (?:because|since|as|which|is correct)\b)))"
     r"(?: (.+))?"
 )
-_NAME = re.compile(r"(?:[A-Za-z]|\\[a-z]+)(?:_\{?\w+\}?)?(?:\([a-z]\))?|[A-Za-z][A-Za-z ]+|\([a-z](?:, ?[a-z])+\)")
+_FURTHER_CHOICE = re.compile(r"^(?:(?:or|and)\b|[,&]|\((?:or |[A-H]\)))|(?:[,;]| or) \(?[A-J][.)] ")
+_NAME = re.compile(
+    r"(?:[A-Za-z]|\\[a-z]+)(?:_\{?\w+\}?)?(?:\([a-z]\))?|[A-Za-z][A-Za-z'’ ]+|"
+    r"\([a-z](?:, ?[a-z])+\)"
+)
 _MATRIX = re.compile(r"[(\[]? ?\\begin\{(?:[pb]?matrix|array\}\{[lcr]+)\}(.*)\\end\{\w+\} ?[)\]]?")
 _LETTER = re.compile(r"[A-Za-z]|\\(?:alpha|beta|gamma|theta|lambda|mu|phi|omega)")
+_COMMAND = re.compile(r"\\(?:begin|end)\{\w+\}|\\[a-z]+")
 _INEQUALITY = re.compile(r"([<>≤≥])")
-_HEDGE = re.compile(r"^(?:approximately|about|exactly|≈|=|the answer is|USD|Rs\.?) ?", re.IGNORECASE)
+_HEDGE = re.compile(r"^(?:approximately|about|exactly|[≈=~]|the answer is|USD|US(?= ?\d)|Rs\.?) ?", re.IGNORECASE)
 _WORD = re.compile(
     r"""(?!(?:sqrt|sin|cos|tan|cot|sec|csc|log|exp)$)["'“]?[^\W\d_]{3,}+(?:[-'’][^\W\d_]++)*["'”!,:.]?"""
 )
@@ -32,6 +40,11 @@ _SPELLINGS = [
     (re.compile(r"^(?:no (?:real )?solutions?|(?:the )?empty set|\\\{ ?\\\})$", re.IGNORECASE), r"\\emptyset"),
     (re.compile(r"(?<=[)\]]) ?U ?(?=[(\[])"), r"\\cup"),
     (re.compile(r"\\langle(.*)\\rangle"), r"(\1)"),
+    (re.compile(r"^\\\{ ?[a-z](?: ?\\in ?\\mathbb ?\{R\})? ?(?:\\mid|[:|])(.*[<>≤≥].*)\\\}$"), r"\1"),
+    (re.compile(r"^(.+) \((?i:option|choice) ([A-J])\)$"), r"(\2) \1"),
+    (re.compile(r"^([A-Z][a-z'’]+(?: [a-z]{2,})*): (?=-?\d)"), r"\1 = "),  # Total cost: 12
+    (re.compile(r"^(-?\d[^,]*), (?:since|because) .*"), r"\1"),
+    (re.compile(r"(?<=\d) ?\\Omega$"), " ohm"),
     (re.compile("<="), "≤"),
     (re.compile(">="), "≥"),
 ]
@@ -50,6 +63,8 @@ def read(answer: str) -> Value:
         return Words(_fold(text), getattr(value, "result", None) or value)
     for pattern, replacement in _SPELLINGS:
         text = pattern.sub(replacement, text)
+    if short := _SHORT_MONEY.fullmatch(answer):
+        text = f"{short[1]} {_SUFFIXES[short[2].upper()]}"
     value = _read(text, 0)
     if isinstance(value, Number) and _DOLLARS.fullmatch(answer):
         return replace(value, unit="dollar")
@@ -62,7 +77,7 @@ def _read(text: str, depth: int) -> Value:
     text, depth = _HEDGE.sub("", text.strip().removesuffix(".").strip()), depth + 1
     if number := read_quantity(text):
         return number
-    if (choice := _CHOICE.fullmatch(text)) and not re.match(r"(?:or|and)\b|[,&]|\([A-H]\)", choice[3] or ""):
+    if (choice := _CHOICE.fullmatch(text)) and not _FURTHER_CHOICE.search(choice[3] or ""):
         return Choice((choice[1] or choice[2]).upper(), _read(choice[3], depth) if choice[3] else None)
     return _structure(text, depth) or _words(text) or read_formula(text)
 
@@ -87,7 +102,8 @@ def _structure(text: str, depth: int) -> Value | None:
         if _NAME.fullmatch(parts[0]):
             return Named(parts[0], _read(_split(parts[-1], "≈")[0] or parts[-1], depth), equation)
         is_calculation = read_quantity(parts[0]) and read_quantity(parts[-1])  # 2 + 2 = 4
-        return _read(parts[-1], depth) if is_calculation else equation
+        is_worked_out = len(parts) > 2 and not any(map(str.isalpha, _COMMAND.sub("", parts[-1])))  # a + b = 3 + 1 = 4
+        return _read(parts[-1], depth) if is_calculation or is_worked_out else equation
     if len(parts := _split(text, "≈")) > 1:
         return _read(parts[-1] if _NAME.fullmatch(parts[0]) else parts[0], depth)
     if interval := _interval(text):
@@ -101,7 +117,7 @@ def _structure(text: str, depth: int) -> Value | None:
         opening, inner, closing = enclosed
         if opening in ("{", r"\{"):
             return _read(inner, depth) if inner else None
-        if len(parts := _split(inner, ",", in_brackets=True)) > 1:
+        if len(parts := _split(inner, ";" if ";" in inner else ",", in_brackets=True)) > 1:
             return group(opening + closing, parts)
     return None
 

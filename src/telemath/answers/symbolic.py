@@ -1,6 +1,6 @@
 """The worker's script: reads a LaTeX formula on each line, and replies with its fingerprint.
 
-A fingerprint is a formula's value, to 40 digits, at three fixed points. Formulas are equal when their fingerprints
+A fingerprint is a formula's value, to 40 digits, at five fixed points. Formulas are equal when their fingerprints
 are. Unlike simplification, this always gives an answer, and the answer is transitive.
 """
 
@@ -19,11 +19,13 @@ from latex2sympy2_extended.latex2sympy2 import ConversionConfig, latex2sympy
 MEMORY_BYTES = 1 << 30
 DIGITS = 40
 _PRECISION = 150
+_POINTS = 5
 _RELATIONS = {"==": ("=", 1), "!=": ("≠", 1), "<": ("<", 1), "<=": ("≤", 1), ">": ("<", -1), ">=": ("≤", -1)}
 _REWRITES: list[tuple[str, Any]] = [
     (r"(?<![\d.^_])(\d+)(\\frac\{\d+\}\{\d+\})", r"(\1+\2)"),  # a mixed number
     (r"(\d*)\.(\d+)", lambda match: rf"(\frac{{{int(match[1] + match[2])}}}{{{10 ** len(match[2])}}})"),  # exactly
     (r"\\sqrt ?(\d+|[a-z]|\((?:[^()]|\([^()]*\))*\))", r"\\sqrt{\1}"),
+    (r"(\\sqrt\[\d*[13579]\])\{-(\d+)\}", r"(-\1{\2})"),  # the real root
     (r"\^(\d{2,}|-\d+|\([^()]*\))", r"^{\1}"),
     (r"(?<![A-Za-z\\_])([a-ei-z])(?=\()", r"\1*"),  # x(x+1) is a product, and f(x) a call
 ]
@@ -66,18 +68,30 @@ def _parse(latex: str) -> Any:
 
 
 def _values(formula: Any) -> list[Any]:
-    return [
-        formula.subs({symbol: _point(symbol.name, index) for symbol in formula.free_symbols}).doit().evalf(_PRECISION)
-        for index in range(3)
-    ]
+    values = [_value(formula, index, _PRECISION) for index in range(_POINTS)]
+    return [sympy.S.Zero if _is_rounding_error(formula, index, value) else value for index, value in enumerate(values)]
 
 
-def _point(name: str, index: int) -> Any:
-    """The value of a variable depends on its name alone. The last point is negative, to tell x from |x|."""
+def _value(formula: Any, index: int, precision: int) -> Any:
+    point = {symbol: _point(symbol.name, index, precision) for symbol in formula.free_symbols}
+    return formula.subs(point).doit().evalf(precision)
+
+
+def _is_rounding_error(formula: Any, index: int, value: Any) -> bool:
+    """What is left of terms that cancel, as in sin²x + cos²x - 1, shrinks when the precision grows."""
+    return bool(0 < abs(value) < 10**-DIGITS and abs(_value(formula, index, 2 * _PRECISION)) < abs(value) / 10**DIGITS)
+
+
+def _point(name: str, index: int, precision: int) -> Any:
+    """The value of a variable depends on its name alone.
+
+    Points far out on both sides tell x - 5 from |x - 5|, and points of mixed signs tell xy from |xy|.
+    """
     if name == "i":
         return sympy.I
-    value = sympy.Float(random.Random(f"{name} {index}").uniform(0.5, 3), _PRECISION)
-    return -value if index == 2 else value
+    code = sum(map(ord, name))
+    scale = (1, 40, -40, (-1) ** code, (-1) ** (code // 2))[index]
+    return sympy.Float(scale * random.Random(f"{name} {index}").uniform(0.5, 3), precision)
 
 
 def _digits(values: list[Any]) -> list[str]:

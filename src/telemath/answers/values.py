@@ -53,3 +53,11 @@ class Named:
 
 
 Value = Number | Words | Choice | Formula | Group | Named
+
+
+def result_in(value: Value) -> Value:
+    """The 45 of "x = 45" or of "She has 45 apples". Any other value is its own result."""
+    match value:
+        case Named(value=result) | Words(result=result) if result is not None:
+            return result_in(result)
+    return value

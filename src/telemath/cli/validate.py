@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from telemath.cli.reading import read_text
 from telemath.errors import InputError
 from telemath.lang import validator
-from telemath.lang.reply import MAX_CHARACTERS
 
 
 def validate_command(
@@ -21,7 +21,7 @@ def validate_command(
     for path in files or ["-"]:
         name = "<stdin>" if path == "-" else path
         try:
-            report = validator.validate(_read(path))
+            report = validator.validate(read_text(path))
         except (InputError, OSError) as error:
             print(_printable(f"telemath: {name}: {getattr(error, 'strerror', error)}"), file=sys.stderr)
             status = 2
@@ -34,17 +34,6 @@ def validate_command(
     raise typer.Exit(status)
 
 
-def _read(path: str) -> str:
-    try:
-        with open(sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", closefd=path != "-") as file:
-            text = file.read(MAX_CHARACTERS + 1)
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise InputError("This is not UTF-8 text. Save it as UTF-8.")
-    return text
-
-
 def _print_report(name: str, report: validator.Report) -> None:
     for problem in report.problems:
         print(_printable(f"{name}:{problem.line}: {problem.code}: {problem.message}"))
@@ -55,5 +44,6 @@ def _print_report(name: str, report: validator.Report) -> None:
 
 
 def _printable(text: str) -> str:
-    """`text` with control characters spelled out, so that a trace cannot drive the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    """`text` with characters spelled out if they could drive the terminal, or if its encoding lacks them."""
+    text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    return text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)

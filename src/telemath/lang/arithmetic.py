@@ -65,7 +65,7 @@ def false_equations(scope: Scope, keyword: str | None, text: str) -> Iterator[st
             if not left or not right or left.value == right.value or (index and left.is_literal):
                 continue
             continues = index + 2 < len(chain)
-            if not is_loosely_true(left, right) and not (
+            if not is_loosely_true(left, right, text) and not (
                 continues and is_running_total(left, right, chain is not chains[-1])
             ):
                 yield _describe(left, right)

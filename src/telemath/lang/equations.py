@@ -23,6 +23,7 @@ _DOUBTS = word_set(
     whether would try guess false wrong incorrect mistake error not no never cannot isn doesn impossible absurd
     contradiction contradicts fails invalid reject rejected claim claims ? ✗ ✘ ❌"""
 )
+_HARMLESS = re.compile(r"no\.? of |round[- ]trip")
 _BREAKS = word_set(r", ; : . < > ≤ ≥ ≠ ≈ → ⇒ ⟹ ✓ ✔ — -> => \\ \Rightarrow \implies \to \rightarrow \checkmark")
 _CONJUNCTIONS = word_set("and so then but which since because")
 _CUTS = _BREAKS | _CONJUNCTIONS | {"="}
@@ -89,7 +90,7 @@ class Scope:
             return []
         tokens = tokenize(text)
         chains = _split(tokens)
-        doubted = keyword in ("Assume", "Contradiction") or not _DOUBTS.isdisjoint(map(str.lower, tokens))
+        doubted = keyword in ("Assume", "Contradiction") or _is_doubted(text, tokens)
         if doubted or keyword == "Case" or "or" in tokens or ("," in tokens and _LISTS_VALUES.search(text)):
             self.names.update((" ".join(chain[0]), None) for chain in chains)
         return [] if doubted else chains
@@ -160,7 +161,7 @@ def _whole(tokens: list[str], names: dict[str, str | None]) -> Side | None:
         if token == " (" or _is_padded(token):  # 12 (3 * 4) may be a result and its reason
             return None
         if words and plain and is_number(plain[-1]):
-            if len(words) > 1 or len(words[0]) < 3 or not is_neutral(words[0]) or token in "^/" or is_number(token):
+            if len(words) > 1 or not _is_count_word(words[0]) or token in "^/" or is_number(token):
                 return None
             labels.add(words.pop().lower().removesuffix("s"))
         elif words:
@@ -175,9 +176,20 @@ def _whole(tokens: list[str], names: dict[str, str | None]) -> Side | None:
     return None if value is None else Side(plain, value, labels.pop() if labels else "")
 
 
+def _is_count_word(word: str) -> bool:
+    """Whether a word after a number says what is counted. A short one, unless a unit such as kg, is a variable."""
+    return is_neutral(word) if len(word) > 2 else len(word) == 2 and word != "in" and measure_of(word) is not None
+
+
 def _is_padded(number: str) -> bool:
     """Whether a number has a leading zero, as times of day and codes do."""
     return number[0] == "0" and number[1:].isdigit()
+
+
+def _is_doubted(text: str, tokens: list[str]) -> bool:
+    if _DOUBTS.isdisjoint(map(str.lower, tokens)):
+        return False
+    return not _DOUBTS.isdisjoint(tokenize(_HARMLESS.sub("", text.lower())))
 
 
 def _split(tokens: list[str]) -> list[Chain]:

@@ -177,6 +177,8 @@ def _power(base: Exact, exponent: Exact) -> Exact:
 
 
 def _root(number: int, degree: int) -> int:
+    if number < 0 and degree % 2:
+        return -_root(-number, degree)
     if number < 0 or degree > _MAX_BITS or (degree > 2 and number.bit_length() > 128):
         raise _NotExact
     root = math.isqrt(number) if degree == 2 else round(number ** (1 / degree))

@@ -22,10 +22,12 @@ KEYWORDS: dict[str, str] = {
 }
 """Each keyword with its meaning. The first eight are the core; the rest serve harder problems."""
 
-BULLET = r"\s*+(?:(?:[-*+>]|\#{1,6}|\(?\d{1,3}[.)])\s++|[•◦‣·–—]\s*+){0,3}+"
+BULLET = (
+    r"\s*+(?:(?:[-*+>]|\#{1,6}|\(?\d{1,3}[.)])\s++|\d{1,3}[.)](?=[A-Z][a-z])|[•◦‣·–—→➡✓✔✅👉\u200b\ufe0f]\s*+){0,3}+"
+)
 _LABEL = re.compile(
     BULLET
-    + r"""(?P<open>[*_`]{0,3}+|\\text(?:bf)?\{)
+    + r"""(?P<open>[*_`]{0,3}+|\$?\\text(?:bf)?\{)
     (?P<label>[A-Za-z]++(?:\ [A-Za-z]{2,}+)?)
     (?:\ (?:\d{1,3}[a-z]?|[A-Z]|[IVX]{2,4}))?(?:\ \([^()]{1,40}\))?     # Case 2 (n odd)
     (?P<close>[*_`}]{0,3}+)\ ?[:：]""",

@@ -10,23 +10,24 @@ _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻", "0123456789+-
 _CHARACTERS = str.maketrans(
     dict.fromkeys("−–‐‑", "-")
     | dict.fromkeys("×·⋅∙∗✕", "*")
-    | dict.fromkeys("€£¥₹", "$")
+    | dict.fromkeys("€£¥₹₩₽₺₱₪", "$")
     | dict.fromkeys("\u200b\ufeff", "")
     | {chr(0xFEE0 + code): chr(code) for code in range(0x21, 0x7F)}  # full-width forms
     | {chr(0x2080 + digit): f"_{digit}" for digit in range(10)}
     | {"\u00a0": " ", "\u2009": r"\,", "\u202f": r"\,", "⁄": "/", "。": ". ", "√": r"\sqrt ", "∅": r"\emptyset "}
-    | {"π": r"\pi ", "∞": r"\infty ", "∪": r"\cup ", "±": r"\pm ", "∈": r"\in ", "θ": r"\theta "}
+    | {"π": r"\pi ", "∞": r"\infty ", "∪": r"\cup ", "±": r"\pm ", "∈": r"\in ", "θ": r"\theta ", "º": "°"}
 )
 _COMMANDS = (
     dict.fromkeys(["left", "right", "big", "Big", "bigl", "bigr", "Bigl", "Bigr", "displaystyle", "!"], "")
-    | dict.fromkeys(["boxed", "fbox", "(", ")", "[", "]"], "")
+    | dict.fromkeys(["boxed", "fbox", "framebox", "bf", "rm", "it", "(", ")", "[", "]"], "")
     | dict.fromkeys([",", ";", ":", " ", "quad", "qquad"], " ")
-    | dict.fromkeys(["dfrac", "tfrac", "cfrac"], r"\frac")
+    | dict.fromkeys(["dfrac", "tfrac", "cfrac", "nicefrac"], r"\frac")
     | dict.fromkeys(["dbinom", "tbinom"], r"\binom")
-    | dict.fromkeys(["$", "euro", "pounds"], "$")
+    | dict.fromkeys(["$", "textdollar", "euro", "pounds"], "$")
+    | dict.fromkeys(["degree", "textdegree"], "°")
     | dict.fromkeys(["le", "leq", "leqslant"], "≤")
     | dict.fromkeys(["ge", "geq", "geqslant"], "≥")
-    | {"times": "*", "cdot": "*", "div": "÷", "%": "%", "degree": "°", "approx": "≈", "ne": "≠", "neq": "≠"}
+    | {"times": "*", "cdot": "*", "div": "÷", "%": "%", "approx": "≈", "ne": "≠", "neq": "≠"}
     | {"lt": "<", "gt": ">", "varnothing": r"\emptyset", "lbrace": r"\{", "rbrace": r"\}"}
 )
 
@@ -37,10 +38,11 @@ def _vulgar_fraction(match: re.Match[str]) -> str:
 
 
 def _repeating_decimal(match: re.Match[str]) -> str:
-    whole, fixed, cycle = match.groups()
+    whole, fixed, cycle = match[1], match[2], match[3].strip("{}")
     return rf"({whole or 0}.{fixed}0+\frac{{{cycle}}}{{{'9' * len(cycle)}{'0' * len(fixed)}}})"
 
 
+_FONTS = "text(?:bf|it|rm|tt|sf|normal)?|math(?:rm|bf|it|sf|tt)|mbox|boldsymbol|bm|underline"
 _Rewrite = tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]
 _UNICODE: list[_Rewrite] = [
     (re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻]+"), lambda match: f"^{{{match[0].translate(_SUPERSCRIPTS)}}}"),
@@ -49,14 +51,16 @@ _UNICODE: list[_Rewrite] = [
 _LATEX: list[_Rewrite] = [
     (re.compile(r"(?:,(?<=\d,)\\! ?|\\(?<=\d\\)[, ])(?=\d{3}(?!\d))"), ""),
     (re.compile(r"\^ ?(?:\\circ|\{\\circ\})"), "°"),
-    (re.compile(r"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it)|mbox) ?\{([^{}]*+)\}"), r" \1 "),
+    (re.compile(rf"\\(?:{_FONTS}) ?\{{([^{{}}]*+)\}}"), r" \1 "),
+    (re.compile(rf"\\(?:(?:{_FONTS})(?= ?\{{)|(?:text)?color\{{\w++\}})"), ""),  # around further braces
     (re.compile(r"\\([A-Za-z]++|.)"), lambda match: _COMMANDS.get(match[1], match[0])),
     (
         re.compile(r"\\frac(?!\{\w*+\}\{) ?(\w|\{[^{}]*+\}) ?(\w|(?=\{))"),
         lambda m: rf"\frac{_braced(m[1])}{_braced(m[2])}",
     ),
 ]
-_REPEATING = re.compile(r"(?<!\d)(\d*+)\.(\d*+)\\overline ?\{(\d++)\}")
+_REPEATING = re.compile(r"(?<!\d)(\d*+)\.(\d*+)\\(?:overline|bar) ?(\{\d++\}|\d)")
+_TIE = re.compile(r"~(?<=[\d}]~)")  # LaTeX's space. Elsewhere a tilde means "about".
 _BOLD = re.compile(r"(?<![\w)])\*\*(?! )|(?<! )\*\*(?![\w(]|-\d)")
 _LETTER_TIMES = re.compile(r"[xX](?:(?<=[\d%)] .)(?= (?:[\d(]|\.\d))|(?<=\d.)(?<!\b0.)(?=\d))")
 _TOKEN = re.compile(
@@ -82,11 +86,11 @@ def simplify(text: str) -> str:
         for pattern, replacement in _UNICODE:
             text = pattern.sub(replacement, text)
         text = text.translate(_CHARACTERS)
-    text = text.replace("{,}", ",")
+    text = _TIE.sub(" ", text.replace("{,}", ","))
     if "\\" in text:
         for pattern, replacement in _LATEX:
             text = pattern.sub(replacement, text)
-    if r"\overline" in text:
+    if r"\overline" in text or r"\bar" in text:
         text = _REPEATING.sub(_repeating_decimal, text)
     if "**" in text:
         text = _BOLD.sub("", text).replace("**", "^")

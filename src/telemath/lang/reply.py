@@ -6,7 +6,7 @@ from telemath.errors import InputError, LimitError
 
 MAX_CHARACTERS = 2_000_000
 
-_THINK_TAG = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
+_THINK_TAG = re.compile(r"(?i:</?think(?:ing)?>)|\[/?THINK\]")
 
 
 def visible_text(reply: str) -> str:
@@ -22,5 +22,5 @@ def visible_text(reply: str) -> str:
     text = reply.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     start, end = 0, len(text)
     for tag in _THINK_TAG.finditer(text):
-        start, end = (tag.end(), len(text)) if tag[1] else (start, min(end, tag.start()))
+        start, end = (tag.end(), len(text)) if "/" in tag[0] else (start, min(end, tag.start()))
     return "\n" * text.count("\n", 0, start) + text[start:end]

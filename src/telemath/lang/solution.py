@@ -3,12 +3,14 @@
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from telemath.answers.extraction import MAX_ANSWER_CHARACTERS, extract_answer
+from telemath.answers.extraction import extract_answer
+from telemath.answers.prose import is_sentence, result_of
 from telemath.answers.reading import read
-from telemath.answers.values import Choice, Number
+from telemath.answers.values import Choice, Number, result_in
+from telemath.errors import LimitError
 from telemath.lang.reply import visible_text
 from telemath.lang.styles import ENDING
 from telemath.lang.validator import Problem, validate
@@ -87,6 +89,11 @@ def keeping_the_first_reply(call_error: type[Exception]) -> Iterator[None]:
 
 
 def _unmarked_answer(reasoning: str) -> str:
-    """A reply that ends on a plain number or choice has answered. One that ends on other words may not have."""
+    """A reply that concludes with a number or a choice has answered. One that ends on other words may not have."""
     answer = extract_answer(reasoning) or ""
-    return answer if 0 < len(answer) <= MAX_ANSWER_CHARACTERS and isinstance(read(answer), Number | Choice) else ""
+    with suppress(LimitError):
+        if is_sentence(answer):
+            answer = extract_answer(result_of(answer) or "") or ""
+        if answer and isinstance(result_in(read(answer)), Number | Choice):
+            return answer
+    return ""

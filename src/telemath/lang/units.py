@@ -7,7 +7,7 @@ _MEASURES = """
     milligram mg | gram g | kilogram kilo kg | ounce oz | pound lb | ton tonne
     milliliter millilitre ml | liter litre l | teaspoon tsp | tablespoon tbsp | cup | pint | quart | gallon gal
     cent penny pennies pence ¢ | nickel | dime | quarter | dollar usd buck | euro | degree deg ° | radian rad
-    kb | mb | gb | dozen | % percent
+    ohm ω | kb | mb | gb | dozen | % percent
 """
 _MEASURE_OF = {
     spelling + plural: group.split()[0]
@@ -18,6 +18,7 @@ _MEASURE_OF = {
 }
 
 MULTIPLIERS = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+MULTIPLIERS |= {"lakh": 10**5, "crore": 10**7, "bn": 10**9}
 
 
 def word_set(words: str) -> frozenset[str]:

@@ -63,6 +63,8 @@ def _line_problems(blocks: list[Block]) -> Iterator[Problem]:
     for block in blocks:
         if last_answer is not None and block.line > last_answer:
             yield Problem(block.line, "after_answer", "Nothing may follow the Answer line. Move this up or remove it.")
+        elif block.label is None and (word := block.text.partition(" ")[0]) in KEYWORDS:
+            yield Problem(block.line, "no_keyword", f'Put a colon after the keyword, as in "{word}:".')
         elif block.label is None:
             yield Problem(block.line, "no_keyword", f"This line has no keyword. {_USE_A_KEYWORD}")
         elif block.label not in KEYWORDS:
