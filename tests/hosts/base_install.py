@@ -1,6 +1,7 @@
 """Both frameworks and the eval over HTTP, using only the base install. Run as `python -m tests.hosts.base_install`."""
 
 import json
+import os
 import tempfile
 import urllib.request
 from pathlib import Path
@@ -32,6 +33,7 @@ class ChatOverHTTP(SimpleChatModel):
 
 
 def main():
+    os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "true"  # or DSPy downloads a price list on its first call
     with Server() as server, tempfile.TemporaryDirectory() as folder:
         server.script(MISCALCULATED, RIGHT, MISCALCULATED, RIGHT)
         dspy.configure(lm=dspy.LM("openai/test", "chat", api_base=server.url, api_key="key", cache=False))

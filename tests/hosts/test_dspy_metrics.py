@@ -35,5 +35,13 @@ def test_every_labelled_output_must_be_right():
         answer_metric(example, GOOD)
 
 
+@pytest.mark.parametrize(
+    ("value", "label", "right"),
+    [(True, "Yes", True), (False, "yes", False), ("unknown", "Unknown", True), ("0.5", ["2", "1/2"], True)],
+)
+def test_labels_as_data_sets_write_them(value, label, right):
+    assert answer_metric(dspy.Example(answer=label), dspy.Prediction(answer=value)) is right
+
+
 def test_the_reward_needs_no_label():
     assert [trace_reward({}, prediction) for prediction in (GOOD, SLOPPY, WRONG)] == [1.0, 0.5, 0.0]

@@ -113,6 +113,12 @@ def _answering(kind, **constraints):
         (int, "\\$1,200", 1200),
         (int, "18 \\text{ pens}", 18),
         (int, "\\frac{36}{2}", 18),
+        (int, "x = 18", 18),
+        (int, "She has 18 pens", 18),
+        (int | None, "18", 18),
+        (int | None, "\\text{None}", None),
+        (bool, "Yes, since both are even", True),
+        (str, "\\text{50\\% of R\\&D}", "50% of R&D"),
         (float, "-\\frac{1}{4}", -0.25),
         (bool, "\\text{Yes}", True),
         (bool, "False", False),
@@ -176,6 +182,28 @@ def test_further_outputs_follow_the_trace_and_missing_ones_are_asked_for(server)
     system, _ = server.prompts[0]
     assert all(text in system["content"] for text in ["Count the stock.", "From the storeroom", "In LaTeX", "<items>"])
     assert "<formula>" in server.prompts[1][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("outputs", "ending", "expected", "calls"),
+    [
+        ("answer", "Answer: It is Paris. It is large.\n\nAnything else?", ["It is Paris. It is large."], 1),
+        ("answer", "Answer: 48. That took one step.", ["48"], 1),
+        ("answer, sure: float", "<sure>0.9</sure>\n<answer>48</answer>", ["48", 0.9], 1),
+        ("answer, sure: float", "<sure>0.9</sure>\nAnswer: \\boxed{48}", ["48", 0.9], 1),
+        ("total: int, unit", "<total>$1,200</total><unit>pens</unit>", [1200, "pens"], 1),
+        ("city", "Answer: \\boxed{\\text{Paris}}", ["Paris"], 2),
+        ("answer: list[int]", "Answer: \\boxed{[1, 2]}", [[1, 2]], 2),
+        ("answer: list[int] | None", "Answer: \\boxed{[1, 2]}", [[1, 2]], 2),
+    ],
+)
+def test_an_answer_out_of_its_place_is_still_used(server, outputs, ending, expected, calls):
+    server.script(f"Given: it\n{ending}")
+    prediction = TeleMathLangSolve(f"question -> {outputs}")(question=QUESTION)
+    assert ([value for name, value in prediction.items() if name != "reasoning"], len(server.requests)) == (
+        expected,
+        calls,
+    )
 
 
 def test_an_optional_output_is_not_lost_to_a_cut(server):
@@ -256,7 +284,16 @@ def test_a_saved_chain_of_thought_loads(server):
     assert server.prompts[0][0]["content"] == f"Tuned.\n{rules()}"
 
 
-@pytest.mark.parametrize("arguments", [{"shots": 9}, {"repair": "no"}, {"signature": "reasoning -> answer"}])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"shots": 9},
+        {"repair": "no"},
+        {"rationale_field_type": str},
+        {"signature": "reasoning -> answer"},
+        {"signature": "question -> thinking"},
+    ],
+)
 def test_bad_arguments_are_refused(arguments):
     with pytest.raises(InputError):
         TeleMathLangSolve(**arguments)

@@ -65,6 +65,12 @@ def test_a_bad_file_is_refused_with_its_cause(read, content, message):
         read(content)
 
 
+def test_a_json_file_is_not_blamed_for_lacking_a_header(tmp_path):
+    (path := tmp_path / "data.jsonl").write_text(f"# exported\n{OBJECTS[0]}")
+    with pytest.raises(InputError, match="row 1 is not valid JSON"):
+        read_problems(path)
+
+
 def test_rows_past_the_limit_are_not_read(read):
     assert [problem.row for problem in read("question,answer\na,1\n\nb,2\nc\n", limit=2)] == [2, 4]
 

@@ -7,10 +7,10 @@ from langchain.agents import create_agent
 from langchain_core.callbacks import get_usage_metadata_callback
 from langchain_core.exceptions import OutputParserException
 from langchain_core.language_models import FakeMessagesListChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langchain_openai import ChatOpenAI
 
-from telemath.errors import NoAnswerError
+from telemath.errors import InputError, NoAnswerError
 from telemath.lang.styles import messages
 from telemath.langchain import (
     Solution,
@@ -76,6 +76,17 @@ def test_no_answer_is_an_error(server, llm, run, repair):
         run(telemathlang_chain(llm, repair=repair), QUESTION)
     assert isinstance(caught.value, OutputParserException)
     assert len(server.requests) == 1 + repair
+
+
+def test_only_a_question_reaches_the_model(server, llm):
+    server.script(RIGHT)
+    chain = telemathlang_chain(llm)
+    for given in None, " ", {"input": QUESTION}, [("user", QUESTION)]:
+        with pytest.raises(InputError, match="Expected a question"):
+            chain.invoke(given)
+    chain.invoke(HumanMessage(QUESTION))
+    assert server.prompts == [messages(QUESTION)]
+    assert chain.get_input_jsonschema()["required"] == ["question"]
 
 
 def test_a_slip_of_style_costs_no_call(server, llm):

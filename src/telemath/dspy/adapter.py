@@ -127,7 +127,8 @@ def _read(layout: Layout, reply: str, cut_off: bool) -> _Attempt:
             outputs[layout.boxed] = layout.read_boxed(solution.answer)
         outputs |= layout.read_tagged(tags)
     except ValueError as error:
-        return _Attempt(text, None, [str(error), *faults])
+        stand_in = None if layout.boxed or tags else layout.read_untagged(solution)
+        return _Attempt(text, stand_in and outputs | stand_in, [str(error), *faults])
     return _Attempt(text, outputs, faults)
 
 

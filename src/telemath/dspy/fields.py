@@ -2,26 +2,34 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from enum import Enum
-from typing import Any, Literal, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 import dspy
-from dspy.adapters.utils import format_field_value, get_field_description_string
+from dspy.adapters.utils import format_field_value, get_field_description_string, parse_value
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
+from telemath.answers.extraction import stated_answer
 from telemath.answers.reading import read
-from telemath.answers.values import Choice, Number
+from telemath.answers.values import Choice, Number, Words, result_in
 from telemath.dspy.signature import REASONING
+from telemath.errors import LimitError
 from telemath.lang.keywords import keyword_of
 from telemath.lang.notation import simplify
 from telemath.lang.solution import Solution, read_solution, trace_of
 from telemath.lang.styles import answer_line
 
+_KINDS = {int: "a whole number", float: "a number", bool: "True or False"}
 _XML = dspy.XMLAdapter()
 _TEXT_COMMAND = re.compile(r"\\(?:text|textbf|mathrm)\{([^{}]*)\}")
 _BOXED_WORDS = re.compile(r"^Answer: \\boxed\{(?:\\text\{)?(?!answer\}|result\})(\w[^{}\n]*)\}+\Z", re.MULTILINE)
+_LATE_ANSWER = re.compile(r"<answer>[^<]*</answer>|^Answer:[^<\n]*\Z", re.MULTILINE)
+_FIRST_PARAGRAPH = re.compile(r"\s*(.*?)\s*(?:\n\n|\Z)", re.DOTALL)
+_ESCAPE = re.compile(r"\\([ %&_#$])")
 
 
 class Layout:
@@ -38,7 +46,7 @@ class Layout:
         self._first_tag = re.compile(rf"(?:```xml\s*)?<(?:{'|'.join(self.tagged) or '(?!)'})\s*/?>")
 
     def _is_boxed(self, name: str) -> bool:
-        kind = self.outputs[name].annotation
+        kind = _kind(self.outputs[name])
         if kind is str:
             return name == "answer"
         return (kind in (int, float, bool) or bool(_choices(kind))) and (name == "answer" or len(self.outputs) == 1)
@@ -48,7 +56,7 @@ class Layout:
         lines = []
         if self.boxed:
             field = self.outputs[self.boxed]
-            if wanted := "; ".join(filter(None, [_kind_in_words(field.annotation), description(self.boxed, field)])):
+            if wanted := "; ".join(filter(None, [_kind_in_words(field), description(self.boxed, field)])):
                 lines.append(f"In the box, write the {self.boxed}: {wanted}")
         if self.tagged:
             lines.append("After the Answer line, give these outputs:")
@@ -63,33 +71,62 @@ class Layout:
         """The trace, and the tagged outputs that follow it."""
         text = trace_of(reply)
         tag = self._first_tag.search(text)
-        return (text[: tag.start()].rstrip(), text[tag.start() :]) if tag else (text, "")
+        if not tag:
+            return text, ""
+        trace, tags = text[: tag.start()].rstrip(), text[tag.start() :]
+        if self.boxed and (late := _LATE_ANSWER.search(tags)):  # among the tags, or after them
+            tags = (tags[: late.start()] + tags[late.end() :]).strip()
+            trace = trace if stated_answer(trace) else f"{trace}\n{late[0]}".lstrip()
+        return trace, tags
 
     def read_trace(self, trace: str, cut_off: bool) -> Solution:
-        """Grading takes a boxed "unknown" for no answer, but a signature may well ask for just that word."""
+        """Grading wants one short result, but a signature may ask for the word "unknown", or for some sentences."""
         solution = read_solution(trace, cut_off)
-        words = _BOXED_WORDS.search(solution.reasoning)
-        return replace(solution, answer=words[1]) if words and not solution.answer else solution
+        if not solution.answer:
+            words = _BOXED_WORDS.search(solution.reasoning)
+            return replace(solution, answer=words[1]) if words else solution
+        is_text = self.boxed is not None and _kind(self.outputs[self.boxed]) is str
+        return replace(solution, answer=_with_the_rest(solution)) if is_text and not cut_off else solution
 
     def read_boxed(self, answer: str) -> Any:
         """The answer as the boxed output's type. Raises a ValueError, worded for the model, if it is not one."""
         field = self.outputs[self.boxed or ""]
         try:
-            return TypeAdapter(field.rebuild_annotation()).validate_python(_convert(answer, field.annotation))
+            return TypeAdapter(field.rebuild_annotation()).validate_python(_convert(answer, field))
         except (ValueError, OverflowError) as error:
-            wanted = "; ".join(filter(None, [_kind_in_words(field.annotation), _extra(field, "constraints")]))
+            wanted = "; ".join(filter(None, [_kind_in_words(field), _extra(field, "constraints")]))
             raise ValueError(f"The answer {answer[:80]!r} cannot be used. It must be {wanted}.") from error
 
     def read_tagged(self, text: str) -> dict[str, Any]:
         """Raises a ValueError, worded for the model, if an output is missing or of the wrong type."""
         if not self.tagged:
             return {}
+        form = f"The outputs follow the Answer line. {_XML.format_field_structure(_signature(self.tagged))}"
+        if not text and not self.boxed:  # An optional output would be None, although the box may hold it.
+            raise ValueError(f"An output is missing.\n{form}")
         try:
-            return _XML.parse(_signature(self.tagged), text)
+            return _XML.parse(_signature(self.tagged), self._with_plain_numbers(text))
         except dspy.AdapterParseError as error:
             cause = str(error.__cause__ or "An output is missing.")[:400]
-            form = _XML.format_field_structure(_signature(self.tagged))
-            raise ValueError(f"{cause}\nThe outputs follow the Answer line. {form}") from error
+            raise ValueError(f"{cause}\n{form}") from error
+
+    def read_untagged(self, solution: Solution) -> dict[str, Any] | None:
+        """A signature's only output, from a reply that left its tag out but has it in the box."""
+        if len(self.outputs) != 1 or not solution.answer or "\\boxed" not in solution.reasoning:
+            return None
+        [(name, field)] = self.outputs.items()
+        try:
+            return {name: parse_value(_plain_text(solution.answer), field.annotation)}
+        except ValueError:
+            return None
+
+    def _with_plain_numbers(self, tags: str) -> str:
+        """A number in a tag is read like one in the box."""
+        for name, field in self.tagged.items():
+            if _kind(field) in (int, float) and (tag := re.search(f"<{name}>([^<]+)</{name}>", tags)):
+                with suppress(ValueError, OverflowError):  # The XML adapter will say what is wrong.
+                    tags = f"{tags[: tag.start(1)]}{_convert(tag[1].strip(), field)}{tags[tag.end(1) :]}"
+        return tags
 
     def write(self, values: Mapping[str, Any]) -> str:
         """The reply that gives `values`. An Answer line is added to reasoning that lacks one."""
@@ -115,6 +152,13 @@ def _signature(fields: dict[str, FieldInfo]) -> type[dspy.Signature]:
     return dspy.Signature(fields, "")
 
 
+def _kind(field: FieldInfo) -> Any:
+    """A field's type. That of `int | None` is `int`."""
+    members = get_args(field.annotation) if get_origin(field.annotation) in (Union, UnionType) else ()
+    others = [member for member in members if member is not NoneType]
+    return others[0] if len(others) == 1 else field.annotation
+
+
 def _choices(kind: Any) -> dict[str, Any]:
     """The members of a Literal or an Enum, by the text that stands for each."""
     if isinstance(kind, type) and issubclass(kind, Enum):
@@ -122,25 +166,51 @@ def _choices(kind: Any) -> dict[str, Any]:
     return {str(member): member for member in get_args(kind)} if get_origin(kind) is Literal else {}
 
 
-def _kind_in_words(kind: Any) -> str:
-    if choices := _choices(kind):
-        return f"one of {', '.join(choices)}"
-    return {int: "a whole number", float: "a number", bool: "True or False"}.get(kind, "")
+def _kind_in_words(field: FieldInfo) -> str:
+    kind = _kind(field)
+    choices = ", ".join(_choices(kind))
+    words = f"one of {choices}" if choices else _KINDS.get(kind, "")
+    return words if kind is field.annotation else f"{words or 'text'}, or None"
 
 
-def _convert(answer: str, kind: Any) -> Any:
+def _with_the_rest(solution: Solution) -> str:
+    """The answer, with the rest of its paragraph if it is unboxed text that runs on."""
+    paragraph = _FIRST_PARAGRAPH.match(solution.reasoning.rpartition("Answer:")[2])
+    text, answer = paragraph[1] if paragraph else "", solution.answer
+    runs_on = text.startswith(answer) and len(text) > len(answer) + 1 and "\\boxed" not in text
+    with suppress(LimitError):
+        if runs_on and isinstance(result_in(read(answer)), Number | Choice):
+            return answer
+    return text if runs_on else answer
+
+
+def _plain_text(answer: str) -> str:
+    """Words without the LaTeX that a box made them wear. A formula stays as it is."""
+    wrapped = _TEXT_COMMAND.fullmatch(answer)
+    text = wrapped[1].strip() if wrapped else answer
+    unescaped = _ESCAPE.sub(r"\1", text)
+    return text if "\\" in unescaped else unescaped
+
+
+def _convert(answer: str, field: FieldInfo) -> Any:
     """Read maths as models write it, such as "\\$1,200", which a JSON parser would misread."""
-    if kind is str:
-        wrapped = _TEXT_COMMAND.fullmatch(answer)
-        return wrapped[1].strip() if wrapped else answer
+    kind, text = _kind(field), _plain_text(answer)
     choices = _choices(kind)
-    if answer in choices:
-        return choices[answer]
-    value, words = read(answer), simplify(answer).strip(" \"'")
+    if text in choices:
+        return choices[text]
+    if kind is not field.annotation and text.casefold() in ("none", "null"):
+        return None
+    if kind is str:
+        return text
+    value, words = result_in(read(answer)), simplify(answer).strip(" \"'")
     if kind in (int, float):
+        value = value.option or value if isinstance(value, Choice) else value  # (C) 18
         if not isinstance(value, Number) or (kind is int and value.value.denominator != 1):
             raise ValueError(answer)
         return kind(value.value)
-    spellings = {words.casefold(), value.letter.casefold() if isinstance(value, Choice) else ""} - {""}
-    matches = [member for text, member in choices.items() if text.casefold() in spellings]
-    return matches[0] if len(matches) == 1 else words
+    result = value.letter if isinstance(value, Choice) else value.text if isinstance(value, Words) else words
+    for spelling in words, result:
+        matches = [member for name, member in choices.items() if name.casefold() == spelling.casefold()]
+        if len(matches) == 1:
+            return matches[0]
+    return result

@@ -1,5 +1,6 @@
 """Metrics for `dspy.Evaluate` and the optimizers, and a reward for `dspy.Refine` and `dspy.BestOfN`."""
 
+from enum import Enum
 from typing import Any
 
 import dspy
@@ -75,8 +76,15 @@ def _wrong_outputs(example: dspy.Example, prediction: dspy.Prediction | None) ->
 def _is_right(value: Any, label: Any) -> bool:
     if value == label:
         return True
+    if isinstance(value, Enum):
+        return _is_right(value.value, label)
     scalar = str | int | float
-    return isinstance(value, scalar) and isinstance(label, scalar) and bool(grade(_as_reply(value), label))
+    if isinstance(value, scalar) and isinstance(label, list):  # Any of them, as in `answer_exact_match`.
+        return any(_is_right(value, accepted) for accepted in label)
+    if not (isinstance(value, scalar) and isinstance(label, scalar)):
+        return False
+    spellings = {str(value).casefold(), ("yes" if value else "no") if isinstance(value, bool) else None}
+    return str(label).strip().casefold() in spellings or bool(grade(_as_reply(value), label))
 
 
 def _as_reply(value: str | float) -> str:

@@ -25,4 +25,6 @@ def with_reasoning(signature: str | type[dspy.Signature]) -> type[dspy.Signature
     given = ensure_signature(signature)
     if REASONING in given.input_fields:
         raise InputError(f"The name {REASONING!r} is taken by the trace. Give that input another name.")
+    if taken := {"think", "thinking"} & {name.lower() for name in given.output_fields}:
+        raise InputError(f"An output named {taken.pop()!r} would be read as a thinking block. Give it another name.")
     return given.delete(REASONING).prepend(REASONING, deepcopy(TeleMathLangSignature.fields[REASONING]), str)

@@ -46,6 +46,8 @@ class TeleMathLangSolve(dspy.Module):
         **config: Any,
     ) -> None:
         super().__init__()
+        if config.keys() & {"rationale_field", "rationale_field_type"}:
+            raise InputError("The reasoning is always a TeleMathLang trace. Leave rationale_field and its type out.")
         options = _options({"shots": shots, "repair": repair, "checked": checked})
         self.predict = _Predict(with_reasoning(signature), options, config)
 

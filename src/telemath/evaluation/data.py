@@ -36,7 +36,8 @@ def read_problems(path: str | Path, limit: int | None = None) -> list[Problem]:
     path = Path(path)
     try:
         text = path.read_text(encoding="utf-8-sig")
-        rows = json_rows(text) if text.lstrip().startswith(("{", "[")) else _table_rows(text)
+        is_json = path.suffix.lower() in (".json", ".jsonl") or text.lstrip().startswith(("{", "["))
+        rows = json_rows(text) if is_json else _table_rows(text)
         problems = [_problem(number, cells) for number, cells in islice(rows, limit)]
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV or JSON Lines, in UTF-8.") from error

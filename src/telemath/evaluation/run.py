@@ -117,7 +117,7 @@ def _ask_all(
                 call.result()
                 in_a_row = 0
             except (dspy.LMError, TelemathError) as error:
-                errors[calls[call]] = str(error)
+                errors[calls[call]] = str(error).partition("\n")[0]  # The rest is advice on DSPy's own arguments.
                 in_a_row += 1
             on_progress(done)
             if in_a_row == MAX_FAILURES_IN_A_ROW:

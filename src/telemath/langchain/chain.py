@@ -9,6 +9,7 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable, RunnableGenerator, RunnableLambda
 from langchain_core.runnables.base import RunnableBindingBase
 
+from telemath.errors import InputError
 from telemath.lang.solution import Solution, keeping_the_first_reply, repair_request
 from telemath.lang.styles import DEFAULT_SHOTS
 from telemath.langchain.chat import ChatTSAR
@@ -29,20 +30,32 @@ def telemathlang_chain(
         repair: Ask once more, with the validator's feedback, after false arithmetic or a reply with no answer.
         checked: On a `ChatTSAR`, have the engine enforce the syntax and do the arithmetic.
     """
+    if isinstance(llm, str):
+        raise InputError(f"Expected a chat model, not its name. Try langchain.chat_models.init_chat_model({llm!r}).")
     local = _is_local(llm)
     if local and checked:
         llm = llm.bind(checked=True)
-    if not repair:
-        return telemathlang_prompt(shots) | llm | TeleMathLangOutputParser()
+    template = telemathlang_prompt(shots)
     ask = llm | TeleMathLangOutputParser(require_answer=False)
 
     def solve(prompt: PromptValue) -> Runnable[Any, Solution]:
         mend = _Repair(ask, prompt.to_messages())
         return ask | RunnableGenerator(mend.transform, mend.atransform, name="repair")
 
-    chain = (telemathlang_prompt(shots) | RunnableLambda(solve)).with_types(output_type=Solution)
+    answer: Runnable[Any, Solution] = RunnableLambda(solve) if repair else llm | TeleMathLangOutputParser()
+    steps = RunnableLambda(_question, name="question") | template | answer
+    chain = steps.with_types(input_type=template.input_schema, output_type=Solution)
     # A batch runs on threads, and the default of a few would leave the engine's own batch half empty.
     return chain.with_config(max_concurrency=_LOCAL_CONCURRENCY) if local else chain
+
+
+def _question(given: Any) -> dict[str, str]:
+    """A template would take anything at all, and send the model its repr."""
+    question = given.get("question") if isinstance(given, dict) else given
+    text = question.text if isinstance(question, BaseMessage) else question
+    if not isinstance(text, str) or not text.strip():
+        raise InputError(f'Expected a question as text, as one message or as {{"question": ...}}, not {given!r:.80}')
+    return {"question": str(text)}
 
 
 def _is_local(llm: Runnable[Any, Any]) -> bool:
