@@ -1,9 +1,10 @@
 """What going through LangChain or DSPy costs over the bare generation loop.
 
-    python benchmarks/overhead.py [--model M] [--tokens 64] [--rounds 12]
+    python benchmarks/overhead.py [--model M] [--bits 4] [--tokens 64] [--rounds 12]
 
 Each round asks for the same greedy reply by every route, in a shuffled order, with the prompt in the prefix cache and
-speculation off. A route's overhead is the median over rounds of its time against the bare loop's in that round.
+speculation off. The bare loop is handed tokens and runs no policy, so the overhead includes the chat template, the
+tokenizer and TSAR. It is the median over rounds of a route's time against the bare loop's in that round.
 """
 
 import argparse
@@ -19,14 +20,15 @@ import numpy as np
 from telemath.dspy import local_lm
 from telemath.engine import DEFAULT_MODEL, chat
 from telemath.engine.job import Job
+from telemath.lang.styles import messages
 from telemath.langchain import ChatTSAR
 
-PROMPT = "Write a long story about a lighthouse keeper."
+PROMPT = "\n\n".join(turn["content"] for turn in messages("Now write a long story about a lighthouse keeper."))
+"""As long as TeleMathLang's own prompt."""
 
 
-def routes(name: str, tokens: int) -> dict[str, Callable[[], str]]:
+def routes(name: str, width: int, tokens: int) -> dict[str, Callable[[], str]]:
     model = chat.load(name)
-    width = max(model.runner.backend.widths)
     settings = {"max_tokens": tokens, "precision": width, "speculate": False}
     llm, lm = ChatTSAR(model=name, **settings), local_lm(name, cache=False, **settings)
     prompt = model.template.prompt(chat.Request([chat.Message("user", PROMPT)])).tokens
@@ -34,10 +36,14 @@ def routes(name: str, tokens: int) -> dict[str, Callable[[], str]]:
 
     def bare() -> str:
         outcome = model.runner.submit(Job(prompt, width, tokens, speculate=False)).result()
+        if len(outcome.tokens) < tokens:
+            raise SystemExit(f"The reply ends after {len(outcome.tokens)} tokens. Pass that as --tokens.")
         return model.runner.vocabulary.tokenizer.decode(outcome.tokens, skip_special_tokens=True)
 
     async def dspy_stream() -> str:
-        return [item async for item in streamed_lm()][-1].text
+        *chunks, prediction = [item async for item in streamed_lm()]
+        assert chunks
+        return prediction.text
 
     return {
         "bare": bare,
@@ -52,12 +58,13 @@ def routes(name: str, tokens: int) -> dict[str, Callable[[], str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--bits", type=int, default=4)
     parser.add_argument("--tokens", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=12)
     arguments = parser.parse_args()
     dspy.disable_logging()
 
-    calls = routes(arguments.model, arguments.tokens)
+    calls = routes(arguments.model, arguments.bits, arguments.tokens)
     if len({call() for call in calls.values()}) != 1:
         raise SystemExit("The routes gave different replies, so their times cannot be compared.")
     seconds: dict[str, list[float]] = {route: [] for route in calls}

@@ -146,7 +146,7 @@ def test_native_tool_calls_and_their_results(scripted):
     assert response.finish_reason == "tool_call"
     result = lm15.Message("tool", (lm15.ToolResultPart(response.tool_calls[0].id, (lm15.TextPart("one half"),)),))
     lm(lm15.Request(model=lm.model, messages=(*asked.messages, response.message, result), tools=asked.tools))
-    assert "<tool_response>\none half" in backend.tokenizer.decode(backend.last_seen)
+    assert "Result: one half" in backend.tokenizer.decode(backend.last_seen)
 
 
 def test_the_small_model_gives_typed_fields_through_a_schema():

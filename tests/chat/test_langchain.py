@@ -141,7 +141,7 @@ def test_an_agent_calls_a_tool_and_then_gives_structured_output(scripted):
         {"messages": "?"}
     )
     assert result["structured_response"] == Person(name="Ada", age=5)
-    assert "<tool_response>\n5\n" in backend.tokenizer.decode(backend.last_seen)
+    assert "Result: 5\n" in backend.tokenizer.decode(backend.last_seen)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -59,7 +59,34 @@ def test_tools_reach_a_model_whose_template_drops_them(render):
     text, _ = render(LOOP, tools=[ADD])
     assert "Adds two numbers." in text
     assert '<tool_call>[{"name": "add", "arguments": {"a": 17}}]</tool_call>' in text
-    assert "<|im_start|>user\n<tool_response>\nThe sum is 34." in text
+    assert "<|im_start|>user\nResult: The sum is 34." in text
+
+
+def test_several_results_name_their_calls_in_any_order(render):
+    calls = [ToolCall("add", {"a": 1}, "first"), ToolCall("add", {"a": 2}, "second")]
+    results = [Message("tool", "four", call_id="second"), Message("tool", "two", call_id="first")]
+    text, _ = render([LOOP[0], Message("assistant", "", tool_calls=calls), *results], tools=[ADD])
+    assert 'Result of add for {"a": 2}: four\nResult of add for {"a": 1}: two' in text
+
+
+@pytest.mark.parametrize(
+    ("more", "rounds", "offers"),
+    [
+        (LOOP[1:], 1, 0),
+        (LOOP[1:] * 3, 1, 0),
+        ([LOOP[1], Message("tool", "The sum is 35.")], 2, 2),
+        ([Message("assistant", "", tool_calls=[ToolCall("add", {"a": 18})]), LOOP[2]], 2, 2),
+        (LOOP, 2, 2),
+    ],
+)
+def test_only_a_plain_repeat_is_shown_once_and_offered_no_next_step(render, more, rounds, offers):
+    text, _ = render([*LOOP, *more], tools=[ADD])
+    assert (text.count("Result: "), text.count("take the next step")) == (rounds, offers)
+
+
+def test_what_the_user_says_after_a_result_joins_its_turn(render):
+    text, _ = render([*LOOP, Message("user", "Go on.")], tools=[ADD])
+    assert "The sum is 34.\n\nGo on." in text and text.count("<|im_start|>user") == 2
 
 
 def test_a_template_with_tools_is_left_to_show_them(render):

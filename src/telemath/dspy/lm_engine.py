@@ -4,7 +4,7 @@ import json
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from dspy import lm15
 
@@ -19,7 +19,7 @@ CHECKPOINT = "telemath_checkpoint"
 TIMEOUT = "telemath_timeout"
 """The extension that carries one call's timeout."""
 
-_StreamEvent = lm15.StreamStartEvent | lm15.StreamDeltaEvent | lm15.StreamEndEvent
+_StreamEvent: TypeAlias = lm15.StreamStartEvent | lm15.StreamDeltaEvent | lm15.StreamEndEvent
 _STATE_VERSION = 1
 _REASONING, _CONTENT, _FIRST_CALL = range(3)  # the numbers of a streamed response's parts
 
@@ -136,10 +136,15 @@ def _messages(message: lm15.Message) -> list[Message]:
 def _text(parts: str | Sequence[Any]) -> str:
     if isinstance(parts, str):
         return parts
-    for part in parts:
-        if not isinstance(part, lm15.TextPart | lm15.DataPart):
-            raise InputError(f"The model reads text only, and a message holds content of the type {part.type!r}.")
-    return "".join(part.text if part.type == "text" else json.dumps(part.value, ensure_ascii=False) for part in parts)
+    return "".join(map(_part_text, parts))
+
+
+def _part_text(part: Any) -> str:
+    if isinstance(part, lm15.TextPart):
+        return part.text
+    if isinstance(part, lm15.DataPart):
+        return json.dumps(part.value, ensure_ascii=False)
+    raise InputError(f"The model reads text only, and a message holds content of the type {part.type!r}.")
 
 
 def _response(reply: Reply, model: str) -> lm15.Response:

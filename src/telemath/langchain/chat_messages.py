@@ -76,15 +76,15 @@ def to_chunk(event: Event, model: str, calls: list[ToolCall]) -> AIMessageChunk:
     """`calls` collects the stream's tool calls, which are numbered."""
     match event:
         case Delta(part="content"):
-            return AIMessageChunk(event.text)
+            return AIMessageChunk(content=event.text)
         case Delta():
-            return AIMessageChunk("", additional_kwargs={"reasoning_content": event.text})
+            return AIMessageChunk(content="", additional_kwargs={"reasoning_content": event.text})
         case ToolCall():
             calls.append(event)
             arguments = json.dumps(event.arguments, ensure_ascii=False)
             chunk = tool_call_chunk(name=event.name, args=arguments, id=event.id, index=len(calls) - 1)
-            return AIMessageChunk("", tool_call_chunks=[chunk])
-    return AIMessageChunk("", chunk_position="last", **_metadata(event, model))
+            return AIMessageChunk(content="", tool_call_chunks=[chunk])
+    return AIMessageChunk(content="", chunk_position="last", **_metadata(event, model))
 
 
 def _to_tool(tool: Any) -> Tool:
