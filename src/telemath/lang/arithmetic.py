@@ -10,11 +10,14 @@ from telemath.lang.equations import Scope, Side, left_side, right_side
 from telemath.lang.expression import value_of
 from telemath.lang.keywords import BULLET, split_label
 from telemath.lang.leniency import is_loosely_true, is_running_total
-from telemath.lang.notation import is_number, tokenize
+from telemath.lang.notation import is_number, is_word, tokenize
+from telemath.lang.units import is_neutral, word_set
 
 _MAX_WRITTEN_DIGITS = 40
 _WHOLE_NUMBERS = re.compile(r"remainder|quotient|round|nearest|floor|ceil|left ?over|whole|integer div", re.IGNORECASE)
 _BULLET = re.compile(BULLET)
+_VERBS = word_set("is are was were cost costs has have had takes uses needs makes gets weighs contains")
+_BEFORE_A_VERB = word_set("he she it they we you will can must")
 
 
 def evaluate(expression: str) -> Fraction | None:
@@ -44,7 +47,7 @@ def result_after(line: str, earlier_lines: Iterable[str] = ()) -> str | None:
         return None
     for chain in chains[:-1]:
         scope.define(chain)
-    side = left_side(chains[-1][-2], scope.names)
+    side = left_side(chains[-1][-2], scope.names) or _after_verb(chains[-1][-2])
     if side is None or side.is_literal or side.label or _may_be_percentage(side):
         return None
     if side.is_share or (side.value.denominator != 1 and any(map(_WHOLE_NUMBERS.search, earlier_lines))):
@@ -76,6 +79,19 @@ def split_line(line: str) -> tuple[str | None, str]:
     """The label and the text of a line, without any bullet, which would read as a sign."""
     label, text = split_label(line)
     return label, text if label else _BULLET.sub("", text, 1)
+
+
+def _after_verb(tokens: list[str]) -> Side | None:
+    """The calculation that ends a sentence such as "5 pens cost 5 * 3" or "in 2 days they pick 45 + 27".
+
+    The validator passes these over, since it must never accuse in error. Here a true result is merely written.
+    """
+    last = max((index for index, token in enumerate(tokens) if is_word(token)), default=0)
+    if not last:
+        return None
+    before, verb = tokens[last - 1].lower(), tokens[last].lower()
+    is_verb = verb in _VERBS or (before in _BEFORE_A_VERB and len(verb) > 2 and is_neutral(verb))
+    return left_side(["is", *tokens[last + 1 :]], {}) if is_verb else None
 
 
 def _may_be_percentage(side: Side) -> bool:
