@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -15,62 +16,82 @@ from telemath.quant.format import ENDS, MANIFEST, VERSION
 if TYPE_CHECKING:
     from telemath.backends.base import Backend
 
+UNFINISHED = "unfinished.json"
+"""Marks a folder that `telemath quantize` is still filling, and holds the text that it calibrates on."""
 _PREFERRED = "calibrated.json"
+_NEEDED = ("numba", "transformers", "safetensors", "filelock", "joblib", "platformdirs", "psutil", "xxhash")
 
 
 def load(model: str | os.PathLike[str]) -> Backend:
     """Load a hub name, a transformers folder or a checkpoint folder."""
-    folder = locate(model)
-
-    from telemath.backends.cpu.backend import CpuBackend
-    from telemath.quant.checkpoint import open_checkpoint
-    from telemath.quant.store import cache_root
-
-    try:
-        return CpuBackend(open_checkpoint(folder))
-    except CheckpointError as error:
-        if folder.parent.parent != (cache_root() / "models").resolve() or folder == Path(model).resolve():
-            raise
-        print(f"{error}. It is only a cache, so it is rebuilt.", file=sys.stderr)
-        shutil.rmtree(folder, ignore_errors=True)
-        return CpuBackend(open_checkpoint(locate(model)))
+    folder = _users_checkpoint(os.fspath(model))
+    return _open(folder) if folder else load_instant(os.fspath(model))
 
 
 def locate(model: str | os.PathLike[str]) -> Path:
     """The checkpoint that `model` stands for: itself, its calibrated one, or an instant one made on first use."""
-    require_extra("local", "numba", "transformers", "safetensors", "filelock", "platformdirs", "psutil", "xxhash")
-    from filelock import FileLock
+    return _users_checkpoint(os.fspath(model)) or _instant(os.fspath(model))
 
-    from telemath.quant.source import find_source, fingerprint
-    from telemath.quant.store import cache_entry
 
-    name = os.fspath(model)
-    if name and any((Path(name).expanduser() / file).exists() for file in (MANIFEST, ENDS)):
-        return Path(name).expanduser().resolve()
-    source = find_source(name)
-    entry, stamp = cache_entry(source).resolve(), fingerprint(source)
-    if (entry / _PREFERRED).is_file():
-        choice = json.loads((entry / _PREFERRED).read_bytes())
-        if (choice["model"], choice["checkpoint"]) == (stamp, _stamp(Path(choice["folder"]))):
-            return Path(choice["folder"])
+def load_instant(model: str, advise: bool = True) -> Backend:
+    """Load the instant checkpoint of `model`, even if it has a calibrated one. A damaged one is made again."""
+    folder = _instant(model, advise)
+    try:
+        return _open(folder)
+    except CheckpointError as error:
+        print(f"{error}. It is only a cache, so it is rebuilt.", file=sys.stderr)
+        return _open(_instant(model, advise=False, suspect=True))
 
-    folder = entry / f"instant-{VERSION}-{stamp}"
-    if not (folder / MANIFEST).is_file():
-        entry.mkdir(parents=True, exist_ok=True)
-        with FileLock(entry / "lock"):
-            if not (folder / MANIFEST).is_file():
-                _convert(name, source, folder)
-    return folder
+
+def is_checkpoint(model: str) -> bool:
+    """Whether `model` names a checkpoint's folder: whole, damaged or unfinished."""
+    folder = os.path.expanduser(model)
+    return bool(model) and any(os.path.exists(os.path.join(folder, file)) for file in (MANIFEST, ENDS, UNFINISHED))
 
 
 def prefer(source: Path, checkpoint: Path) -> None:
     """Let the model in `source` stand for `checkpoint`, for as long as both stay as they are."""
     from telemath.quant.source import fingerprint
-    from telemath.quant.store import cache_entry, write_atomically
+    from telemath.quant.store import locked_entry, write_atomically
 
-    cache_entry(source).mkdir(parents=True, exist_ok=True)
     choice = {"folder": str(checkpoint), "model": fingerprint(source), "checkpoint": _stamp(checkpoint)}
-    write_atomically(cache_entry(source) / _PREFERRED, json.dumps(choice).encode())
+    with locked_entry(source) as entry:
+        write_atomically(entry / _PREFERRED, json.dumps(choice).encode())
+
+
+def _open(folder: Path) -> Backend:
+    from telemath.backends.cpu.backend import CpuBackend
+    from telemath.quant.checkpoint import open_checkpoint
+
+    return CpuBackend(open_checkpoint(folder))
+
+
+def _users_checkpoint(model: str) -> Path | None:
+    """The folder that `model` names, or that `prefer` chose for it. Such a folder is never changed."""
+    require_extra("local", *_NEEDED)
+    from telemath.quant.source import find_source, fingerprint
+    from telemath.quant.store import cache_entry
+
+    if is_checkpoint(model):
+        folder = Path(model).expanduser().resolve()
+        if (folder / UNFINISHED).exists() and not (folder / MANIFEST).exists():
+            raise CheckpointError(f"The checkpoint {folder} is unfinished. Run the same `telemath quantize` again.")
+        return folder
+
+    source = find_source(model)
+    pointer = cache_entry(source) / _PREFERRED
+    try:
+        choice = json.loads(pointer.read_bytes())
+        if (choice["model"], choice["checkpoint"]) == (fingerprint(source), _stamp(Path(choice["folder"]))):
+            return Path(choice["folder"])
+        cause = f"it or its calibrated checkpoint {choice['folder']} was changed, moved or deleted"
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError):
+        cause = f"{pointer} is damaged"
+    print(f"{model} stands for its instant checkpoint again: {cause}.", file=sys.stderr)
+    pointer.unlink(missing_ok=True)
+    return None
 
 
 def _stamp(checkpoint: Path) -> str | None:
@@ -79,17 +100,46 @@ def _stamp(checkpoint: Path) -> str | None:
     return checksum(checkpoint / MANIFEST) if (checkpoint / MANIFEST).is_file() else None
 
 
+def _instant(model: str, advise: bool = True, suspect: bool = False) -> Path:
+    """The manifest is written last, so a folder without one is unfinished."""
+    from telemath.quant.checkpoint import open_checkpoint
+    from telemath.quant.source import find_source, fingerprint
+    from telemath.quant.store import cache_entry, locked_entry
+
+    source = find_source(model)
+    folder = cache_entry(source) / f"instant-{VERSION}-{fingerprint(source)}"
+    if (folder / MANIFEST).is_file() and not suspect:
+        return folder
+    with locked_entry(source):
+        if suspect:
+            try:
+                open_checkpoint(folder)  # another process may have rebuilt it meanwhile
+            except CheckpointError:
+                shutil.rmtree(folder, ignore_errors=True)
+        if not (folder / MANIFEST).is_file():
+            _convert(model, source, folder)
+            if advise:
+                print(
+                    f"Converted {model} by rounding. `telemath quantize {shlex.quote(model)} --out FOLDER` takes "
+                    "longer, and calibrates it for a lower error at 3 and 4 bits, which are the fast widths.",
+                    file=sys.stderr,
+                )
+    return folder
+
+
 def _convert(model: str, source: Path, folder: Path) -> None:
-    """The manifest is written last, so a folder without one is unfinished, and the next attempt goes on from it."""
+    """Go on from what a killed conversion left, or start afresh if that cannot be used."""
     require_extra("local", "torch")
+    from safetensors import SafetensorError
+
     from telemath.backends.build import build_instant
 
     for stale in set(folder.parent.glob("instant-*")) - {folder}:
         shutil.rmtree(stale, ignore_errors=True)
-    folder.mkdir(exist_ok=True)
+    if folder.exists():
+        try:
+            return build_instant(model, source, folder)
+        except (CheckpointError, SafetensorError):
+            shutil.rmtree(folder)
+    folder.mkdir()
     build_instant(model, source, folder)
-    print(
-        f"Converted {model} by rounding. `telemath quantize {model} --out FOLDER` takes longer, and about halves "
-        "the error at 3 and 4 bits.",
-        file=sys.stderr,
-    )

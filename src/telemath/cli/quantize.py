@@ -13,7 +13,7 @@ def quantize_command(
     data: Annotated[
         str | None, Option(help="A text or JSON Lines file, or a hub data set. By default the model writes its own.")
     ] = None,
-    tokens: Annotated[int | None, Option(help="Tokens to calibrate on; about twelve thousand by default.")] = None,
+    tokens: Annotated[int | None, Option(help="Tokens to calibrate on; 16,384 by default.")] = None,
     device: Annotated[str | None, Option(help="A torch device. By default a CUDA GPU, if there is one.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the folder and the error card as JSON.")] = False,
 ) -> None:

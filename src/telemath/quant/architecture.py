@@ -4,9 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
 from transformers import AutoConfig
 
 from telemath.errors import ModelError
+from telemath.quant.checkpoint import first_problem
 from telemath.quant.format import Architecture
 
 _MODEL_TYPES = ("llama", "qwen2", "qwen3")
@@ -38,18 +40,21 @@ def read_config(folder: Path) -> Any:
 
 
 def architecture_of(config: Any, rope_scale: float) -> Architecture:
-    return Architecture(
-        layers=config.num_hidden_layers,
-        hidden_size=config.hidden_size,
-        mlp_size=config.intermediate_size,
-        heads=config.num_attention_heads,
-        kv_heads=config.num_key_value_heads,
-        head_size=getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads,
-        vocab_size=config.vocab_size,
-        context=config.max_position_embeddings,
-        norm_epsilon=config.rms_norm_eps,
-        rope_scale=rope_scale,
-    )
+    try:
+        return Architecture(
+            layers=config.num_hidden_layers,
+            hidden_size=config.hidden_size,
+            mlp_size=config.intermediate_size,
+            heads=config.num_attention_heads,
+            kv_heads=config.num_key_value_heads,
+            head_size=getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads,
+            vocab_size=config.vocab_size,
+            context=config.max_position_embeddings,
+            norm_epsilon=config.rms_norm_eps,
+            rope_scale=rope_scale,
+        )
+    except ValidationError as error:
+        raise ModelError(f"The model's sizes cannot be used: {first_problem(error)}") from None
 
 
 def _require(name: str, value: object, *implemented: object) -> None:

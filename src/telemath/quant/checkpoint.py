@@ -89,7 +89,9 @@ def open_checkpoint(folder: Path) -> Checkpoint:
     """Check every file against its checksum, and map the weights."""
     manifest = read_manifest(folder)
     for name in sorted({*manifest.checksums, *manifest.parts}):
-        if not (folder / name).resolve().is_file() or ".." in Path(name).parts or Path(name).is_absolute():
+        if ".." in Path(name).parts or Path(name).is_absolute():
+            raise CheckpointError(f"The checkpoint {folder} is damaged: it lists {name}, which is outside it")
+        if not (folder / name).is_file():
             raise CheckpointError(f"The checkpoint {folder} is damaged: {name} is missing")
         if checksum(folder / name) != manifest.checksums.get(name):
             raise CheckpointError(f"The checkpoint {folder} is damaged: {name} was cut short or altered")
@@ -100,20 +102,28 @@ def read_manifest(folder: Path) -> Manifest:
     try:
         fields = json.loads((folder / MANIFEST).read_bytes())
         version, expected = fields["version"], fields.pop("checksum", None)
+        if type(version) is not int or version < 1:
+            raise ValueError(f"the version is {version!r}")
     except (FileNotFoundError, ValueError, TypeError, KeyError, RecursionError) as error:
         raise CheckpointError(f"The checkpoint {folder} is damaged: {MANIFEST} cannot be read ({error})") from None
-    if isinstance(version, int) and version > VERSION:
+    if version > VERSION:
         raise CheckpointError(
             f"The checkpoint {folder} has format version {version}, and this telemath reads up to {VERSION}: upgrade it"
         )
     if expected != _fields_checksum(fields):
         raise CheckpointError(f"The checkpoint {folder} is damaged: {MANIFEST} was altered")
     try:
-        return Manifest.model_validate(fields)
+        manifest = Manifest.model_validate(fields)
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise CheckpointError(f"The checkpoint {folder} is damaged: {place} in {MANIFEST}: {first['msg']}") from None
+        raise CheckpointError(f"The checkpoint {folder} is damaged: in {MANIFEST}, {first_problem(error)}") from None
+    if set(manifest.card.widths) != set(manifest.widths):
+        raise CheckpointError(f"The checkpoint {folder} is damaged: its error card is not for its widths")
+    return manifest
+
+
+def first_problem(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -141,14 +151,12 @@ def map_weights(folder: Path, shape: Architecture, widths: tuple[int, ...], part
     try:
         if list(widths) != sorted(set(widths)) or not 1 <= widths[0] <= widths[-1] <= PLANES:
             raise ValueError(f"the widths {widths} do not rise from 1 to {PLANES}")
-        layers = [
-            _block(_Arrays(folder / name), parts[name], LAYER, shape, widths)
-            for name in map(layer_file, range(shape.layers))
-        ]
+        files = {name: _Arrays(folder / name) for name in map(layer_file, range(shape.layers))}
+        layers = [_block(arrays, parts[name], LAYER, shape, widths) for name, arrays in files.items()]
         if len({layer.head_norms is None for layer in layers}) > 1:
             raise ValueError("only some layers have head_norms")
         ends, groups = _Arrays(folder / ENDS), padded(shape.hidden_size) // GROUP
-        return Weights(
+        weights = Weights(
             shape,
             widths,
             layers,
@@ -157,6 +165,9 @@ def map_weights(folder: Path, shape: Architecture, widths: tuple[int, ...], part
             ends.get("embeddings.scales", np.float32, shape.vocab_size, groups),
             ends.get("frequencies", np.float32, shape.head_size // 2),
         )
+        if unknown := [name for arrays in (*files.values(), ends) for name in sorted(arrays.unread)]:
+            raise ValueError(f"the format has no array {unknown[0]}")
+        return weights
     except (KeyError, FileNotFoundError) as error:
         raise CheckpointError(f"The checkpoint {folder} is damaged: it lacks {error}") from None
     except (ValueError, SafetensorError) as error:
@@ -171,9 +182,11 @@ class _Arrays:
             self._bytes = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
         self._start = 8 + int(self._bytes[:8].view("<u8")[0])
         self._header = json.loads(self._bytes[8 : self._start].tobytes())
+        self.unread = set(self._header) - {"__metadata__"}
 
     def get(self, name: str, dtype: type, *shape: int) -> NDArray[Any]:
         entry = self._header[name]
+        self.unread.discard(name)
         if _DTYPES.get(entry["dtype"]) is not dtype or tuple(entry["shape"]) != shape:
             raise ValueError(f"{name} is {entry['dtype']} {entry['shape']}, not {dtype.__name__} {list(shape)}")
         start, stop = (self._start + offset for offset in entry["data_offsets"])
@@ -207,7 +220,7 @@ def _block(
                 arrays.get(f"{name}.scales", np.float16, tiles, size // spec.group, TILE),
                 levels,
                 arrays.optional(f"{name}.offsets", np.float16, tiles, size // spec.group, TILE),
-                arrays.optional(f"{name}.bias", np.float32, tiles * TILE),
+                arrays.optional(f"{name}.bias", np.float32, tiles * TILE) if layout is LAYER else None,
             )
     return Block(inputs, matrices, arrays.optional("head_norms", np.float32, 2, shape.head_size))
 

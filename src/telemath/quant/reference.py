@@ -18,6 +18,7 @@ from telemath.quant.source import weight_files
 _LINEAR = {name: f"self_attn.{name}_proj" for name in "qkvo"} | {
     name: f"mlp.{name}_proj" for name in ("gate", "up", "down")
 }
+_EMBEDDINGS, _HEAD = "model.embed_tokens.weight", "lm_head.weight"
 _ROWS = 4096  # of the embeddings or the head, read at once
 
 
@@ -34,15 +35,16 @@ class Reference:
         with torch.device("meta"):
             self._model = AutoModelForCausalLM.from_config(config).model.eval()
         self._rotary = type(self._model.rotary_emb)(config).to(device)
-        self._head = "model.embed_tokens.weight"
-        if "lm_head.weight" in self._files or not config.tie_word_embeddings:
-            self._head = "lm_head.weight"
+        self._embeddings, self._head = _EMBEDDINGS, _HEAD
+        if config.tie_word_embeddings:  # either name may hold the shared matrix
+            self._embeddings = _HEAD if _HEAD in self._files and _EMBEDDINGS not in self._files else _EMBEDDINGS
+            self._head = _HEAD if _HEAD in self._files else _EMBEDDINGS
         self.architecture = architecture_of(config, self._rotary.attention_scaling)
         self.frequencies: Tensor = self._rotary.inv_freq
 
     def embeddings(self) -> Iterator[Tensor]:
         """The embedding matrix, some rows at a time."""
-        return self._rows("model.embed_tokens.weight")
+        return self._rows(self._embeddings)
 
     def head(self) -> Iterator[Tensor]:
         return self._rows(self._head)
@@ -98,6 +100,8 @@ class Reference:
             stored = file.get_slice(name)
             if tuple(stored.get_shape()) != shape:
                 raise ModelError(f"{name} has the shape {stored.get_shape()}, but config.json implies {list(shape)}")
+            if stored.get_dtype() not in ("BF16", "F16", "F32", "F64"):
+                raise ModelError(f"The model's tensor {name} is already quantized, to {stored.get_dtype()}")
             tensor = stored[rows].to(self.device, torch.float32, copy=True)
         if not tensor.sum().isfinite():
             raise ModelError(f"The model's tensor {name} holds NaN or infinity")

@@ -1,22 +1,32 @@
 """Finds an unquantized model's files, on disk or on the hub."""
 
 import json
+import os
 from pathlib import Path
 
 import xxhash
 
 from telemath.errors import ModelError
 
-_PATTERNS = ["*.json", "*.jinja", "*.model", "merges.txt", "model*.safetensors"]
+_PATTERNS = [
+    *("config.json", "generation_config.json", "model*.safetensors", "model.safetensors.index.json", "*.jinja"),
+    *("tokenizer*", "*.model", "vocab.json", "merges.txt", "added_tokens.json", "special_tokens_map.json"),
+    "chat_template.json",
+]
+"""The files that make a model. Results and notes beside them are neither downloaded nor fingerprinted."""
 _INDEX = "model.safetensors.index.json"
 
 
 def find_source(model: str) -> Path:
     """The folder of `model`. A hub model that is already downloaded is used without asking the hub."""
-    folder = Path(model).expanduser()
+    folder = Path(os.path.expanduser(model))
     if not model.strip():
         raise ModelError("The model's name is empty")
-    if not folder.is_dir():
+    if os.path.isfile(folder):
+        raise ModelError(f"{model} is a file. Give the folder of a transformers model, or its name on the hub.")
+    if not os.path.isdir(folder):
+        if folder.is_absolute() or model.startswith((".", "~")):
+            raise ModelError(f"There is no folder {model}")
         folder = _download(model)
     if missing := _missing(folder):
         raise ModelError(f"The model {model} has no {missing}; telemath reads transformers models in safetensors files")
@@ -55,5 +65,5 @@ def _download(model: str) -> Path:
             return Path(config).parent
         return Path(snapshot_download(model, allow_patterns=_PATTERNS))
     except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0]
+        cause = str(error).strip().partition("\n")[0]
         raise ModelError(f"The model {model!r} is neither a folder nor available from the hub: {cause}") from None

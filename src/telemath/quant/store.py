@@ -1,6 +1,8 @@
 """Where converted models live, and how files get there whole."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -9,12 +11,23 @@ import xxhash
 
 def cache_root() -> Path:
     """Holds instant checkpoints and compiled kernels. All of it can be deleted."""
-    return Path(os.environ.get("TELEMATH_CACHE") or platformdirs.user_cache_dir("telemath"))
+    return Path(os.environ.get("TELEMATH_CACHE") or platformdirs.user_cache_dir("telemath")).expanduser().resolve()
 
 
 def cache_entry(source: Path) -> Path:
     """The cache's folder for the model files in `source`."""
     return cache_root() / "models" / xxhash.xxh3_64_hexdigest(os.fsencode(source.resolve()))
+
+
+@contextmanager
+def locked_entry(source: Path) -> Iterator[Path]:
+    """`cache_entry`, for writing: other processes and threads wait their turn."""
+    from filelock import FileLock
+
+    entry = cache_entry(source)
+    entry.mkdir(parents=True, exist_ok=True)
+    with FileLock(entry / "lock"):
+        yield entry
 
 
 def write_atomically(path: Path, content: bytes) -> None:
