@@ -38,6 +38,8 @@ class _Request:
     sequence: Sequence | None = None
     drafter: Drafter | None = None
     prefix_kept: bool = False
+    paused: bool = False
+    """It gave up its cache, and waits until another request ends."""
 
     @property
     def current(self) -> Sequence:
@@ -110,7 +112,7 @@ class Loop:
         replies = sum(request.current.waiting == 1 for request in self._running)
         budget, slots = max(replies, PROMPT_ROWS_BESIDE_REPLIES) if replies else PROMPT_ROWS, []
         for request in self._running:
-            waiting = request.current.waiting
+            waiting = 0 if request.paused else request.current.waiting
             count = min(waiting, budget) if waiting > _WORTH_SHARING else waiting
             budget = max(budget - count, 0) if waiting > 1 else budget
             slots += [_Slot(request, count)] if count else []
@@ -143,6 +145,7 @@ class Loop:
             if self._prefixes.evict():
                 continue
             youngest = spare.pop()
+            youngest.paused = True
             slots = [slot for slot in slots if slot.request is not youngest]
             if not spare:
                 tokens, megabytes = len(youngest.current.tokens), self._memory >> 20
@@ -193,6 +196,8 @@ class Loop:
 
     def _end(self, request: _Request, result: Outcome | BaseException) -> None:
         (self._running if request in self._running else self._queued).remove(request)
+        for other in self._running:
+            other.paused = False
         for cache in _caches(request):
             cache.trim(0)  # an exception's traceback may keep the sequence alive
         with suppress(InvalidStateError):  # the future was cancelled
