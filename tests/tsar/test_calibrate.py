@@ -126,6 +126,8 @@ def test_a_thinking_model_gets_the_boldest_exit_that_keeps_its_answers(fit, tmp_
     assert found.early_exit == EXITS[1]
     reference, four_probes, three_probes = (trial.mean_tokens for trial in found.trials[:3])
     assert three_probes < four_probes < reference
+    saved = [json.loads(path.read_text().splitlines()[1])["reply"] for path in tmp_path.glob(".telemath/evals/*")]
+    assert three_probes in {reply["tokens"] + reply["probe_tokens"] for reply in saved if reply["probe_tokens"]}
 
 
 def test_a_second_run_asks_nothing_again(fit, student):
@@ -139,7 +141,7 @@ def test_the_command_saves_settings_that_every_host_takes(fit, tmp_path):
     command = ["calibrate", "student", "--data", "problems.csv", "--shots", "0"]
     assert json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout) == found.model_dump(mode="json")
     shown = CliRunner().invoke(app, command).stdout
-    assert "Chose safe 6, floor 6: 25% fewer" in shown and "4 problems cannot rule out a loss of 38.8%" in shown
+    assert "Chose safe 6, floor 6: 25% fewer" in shown and "only 4 problems this choice is largely chance" in shown
 
     assert Calibration.load("tsar.json") == found
     by_file = {"precision": "tsar.json", "early_exit": tmp_path / "tsar.json"}

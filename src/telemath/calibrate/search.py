@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 
 from telemath.calibrate.paired import Paired
 from telemath.calibrate.record import Calibration, Trial
@@ -164,7 +163,7 @@ class _Search:
             accuracy=result.accuracy,
             loss=loss,
             loss_bound=bound,
-            mean_tokens=fmean((row.reply.tokens or 0) + row.reply.probe_tokens for row in result.rows if row.reply),
+            mean_tokens=result.mean_tokens or 0.0,
             mean_bits=result.mean_bits or safe,
             passed=(max(loss, bound) if self._strict else loss) <= self._max_loss,
         )

@@ -13,6 +13,8 @@ from telemath.lang.styles import DEFAULT_SHOTS, STYLES
 if TYPE_CHECKING:
     from telemath.calibrate import Calibration, Trial
 
+_FEW_PROBLEMS = 100
+
 
 def calibrate_command(
     data: Annotated[Path, Option(help="CSV or JSON Lines, with the columns question and answer.")],
@@ -75,7 +77,9 @@ def _conclusion(found: "Calibration", out: Path) -> str:
     saving = 1 - best.cost / found.trials[0].cost
     verdict = f"{saving:.0%} fewer bits x tokens" if found.chosen else "nothing cheaper was within the limit"
     lines = [f"Chose {_name(best)}: {verdict}."]
-    if best.loss_bound > found.max_loss:
+    if found.n < _FEW_PROBLEMS:
+        lines.append(f"On only {found.n} problems this choice is largely chance. A few hundred are needed.")
+    elif best.loss_bound > found.max_loss:
         lines.append(
             f"{found.n} problems cannot rule out a loss of {best.loss_bound:.1%} on others. "
             "More problems narrow that, and --strict holds it to the limit."

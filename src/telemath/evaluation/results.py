@@ -60,7 +60,7 @@ class Result:
 
     @property
     def mean_tokens(self) -> float | None:
-        return _mean([reply.tokens for reply in self._replies])
+        return _mean([reply.tokens and reply.tokens + reply.probe_tokens for reply in self._replies])
 
     @property
     def mean_prompt_tokens(self) -> float | None:
