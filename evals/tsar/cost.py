@@ -1,9 +1,9 @@
-"""The processor time that the policies take, without a model.
+"""The time that the policies take, against that of a decode step.
 
-    python evals/tsar/cost.py TRACES
+    python evals/tsar/cost.py MODEL TRACES
 
-TRACES is as for phases.py. Log-probabilities are computed, whenever a policy asks, from a row of random logits of the
-vocabulary's size, so their cost is included. Forward passes for probes are not, and no probe ends the thinking.
+TRACES is as for phases.py. The policies read scripted tokens. Their time includes applying their masks to a row of
+random logits, and computing log-probabilities from it whenever they ask. No probe is run.
 """
 
 import json
@@ -15,37 +15,48 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from huggingface_hub import hf_hub_download
 
+from telemath import backends
+from telemath.backends.base import Backend, Run
 from telemath.backends.measure import log_softmax
-from telemath.card import ErrorCard, WidthError
+from telemath.card import ErrorCard
+from telemath.engine.sampler import sample
 from telemath.engine.vocabulary import Vocabulary
+from telemath.lang.styles import demos
 from telemath.policy import Token
+from telemath.sampling import Sampling
 from telemath.tsar import Tsar
 from telemath.tsar.checked import Checked
 from telemath.tsar.masks import masks_for
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-CARD = ErrorCard(tokens=1, widths={4: WidthError(kl=0.1, top1=0.9), 6: WidthError(kl=0.01, top1=1)})
+WIDTH, ROOM = 4, 1 << 20
 
 
-def microseconds(vocabulary: Vocabulary, replies: Sequence[str], *, thinking: bool) -> tuple[list[float], int]:
-    """For each token, in five runs of TSAR's defaults together with checked decoding; and the number of tokens."""
-    logprobs = partial(log_softmax, np.random.default_rng(0).standard_normal(vocabulary.size, dtype=np.float32))
-    scripts = [[Token(i, vocabulary.pieces[i], 4, logprobs) for i in vocabulary.encode(reply)] for reply in replies]
-    count, runs = sum(map(len, scripts)), []
-    for _ in range(5):
-        start = time.process_time()
-        for script in scripts:
-            tsar = Tsar("auto", "auto", card=CARD, vocabulary=vocabulary, thinking=thinking, max_tokens=1 << 20)
-            policies = tsar, Checked(vocabulary, thinking=thinking, max_tokens=1 << 20, free_after_answer=False)
-            for token in script:
-                for policy in policies:
-                    policy.allowed()
-                    policy.accept(token)
-            tsar.report()
-        runs.append((time.process_time() - start) / count * 1e6)
-    return runs, count
+def policy_seconds(vocabulary: Vocabulary, card: ErrorCard, replies: Sequence[str], thinking: bool) -> float:
+    """For each token, under TSAR's defaults together with checked decoding."""
+    logits, greedy = np.random.default_rng(0).standard_normal(vocabulary.size, np.float32), Sampling(temperature=0)
+    logprobs = partial(log_softmax, logits)
+    scripts = [[Token(i, vocabulary.pieces[i], WIDTH, logprobs) for i in vocabulary.encode(text)] for text in replies]
+    start = time.perf_counter()
+    for script in scripts:
+        tsar = Tsar("auto", "auto", card=card, vocabulary=vocabulary, thinking=thinking, max_tokens=ROOM)
+        policies = tsar, Checked(vocabulary, thinking=thinking, max_tokens=ROOM, free_after_answer=False)
+        for token in script:
+            sample(logits, greedy, 0, (), [mask for policy in policies if (mask := policy.allowed()) is not None])
+            for policy in policies:
+                policy.accept(token)
+        tsar.report()
+    return (time.perf_counter() - start) / sum(map(len, scripts))
+
+
+def step_seconds(backend: Backend) -> float:
+    """The fastest case: one sequence, with a short context."""
+    cache, times = backend.new_cache(), []
+    for token in range(100, 164):
+        start = time.perf_counter()
+        backend.forward([Run(cache, [token], [WIDTH])])
+        times.append(time.perf_counter() - start)
+    return median(times)
 
 
 def trace(lines: int) -> str:
@@ -53,18 +64,24 @@ def trace(lines: int) -> str:
     return "".join(steps) + f"Answer: \\boxed{{{7 * lines}}}"
 
 
-def main(folder: Path) -> None:
-    vocabulary = Vocabulary(Path(hf_hub_download(MODEL, "tokenizer.json")).parent)
-    start = time.process_time()
+def main(model: str, folder: str) -> None:
+    backend = backends.load(model)
+    step, vocabulary = step_seconds(backend), Vocabulary(backend.folder)
+    backend.close()
+    start = time.perf_counter()
     masks_for(vocabulary)
-    print(f"pieces and masks, once for {vocabulary.size} tokens: {time.process_time() - start:.2f} s")
+    print(f"a step at {WIDTH} bits: {step * 1e3:.1f} ms; masks, once: {time.perf_counter() - start:.2f} s")
 
-    rows = (folder / "reasoning-math.jsonl").read_bytes().splitlines()[::30]
-    thinking = [json.loads(row)["response"].removeprefix("<think>").partition("</think>")[0] for row in rows]
-    for name, replies in (("think blocks", thinking), ("6 lines", [trace(6)] * 20), ("99 lines", [trace(99)])):
-        runs, count = microseconds(vocabulary, replies, thinking=replies is thinking)
-        print(f"{name}: {median(runs):.0f} us a token ({min(runs):.0f}-{max(runs):.0f}), {count} tokens")
+    rows = Path(folder, "reasoning-math.jsonl").read_bytes().splitlines()[::30]
+    blocks = [json.loads(row)["response"].removeprefix("<think>").partition("</think>")[0] for row in rows]
+    texts = {"think blocks": blocks, "demos": [demo.reasoning for demo in demos(shots=8)], "99 lines": [trace(99)]}
+    for name, replies in texts.items():
+        runs = [policy_seconds(vocabulary, backend.card, replies, replies is blocks) * 1e6 for _ in range(5)]
+        print(
+            f"{name}, {sum(len(vocabulary.encode(reply)) for reply in replies)} tokens: {median(runs):.0f} us a token "
+            f"({min(runs):.0f}-{max(runs):.0f}), {median(runs) / 1e6 / step:.2%} of a step"
+        )
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*sys.argv[1:])

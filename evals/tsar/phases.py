@@ -2,7 +2,7 @@
 
     python evals/tsar/phases.py TRACES
 
-TRACES is a folder of `reasoning-*.jsonl` files with a `response` in each row; docs/tsar.md names their sources.
+TRACES is a folder of `reasoning-*.jsonl` files with a `response` in each row; evals/README.md names their sources.
 `labels.csv` finds each labelled thought by the SHA-1 of its text.
 """
 
