@@ -1,6 +1,7 @@
 """The stored order of bit-planes and scales, and the weights that they stand for."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +32,7 @@ class Matrix:
 
     def bytes_read(self, width: int) -> int:
         """What one pass at `width` reads."""
-        tables = [self.planes[: self.levels[width].planes], self.scales, self.offsets]
+        tables: list[NDArray[Any] | None] = [self.planes[: self.levels[width].planes], self.scales, self.offsets]
         return sum(table.nbytes for table in tables if table is not None)
 
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from telemath.backends.cpu import threads
 from telemath.backends.cpu.attention import MAX_QUERIES, PAGE, attend
-from telemath.backends.cpu.elementwise import copy, hadamard, narrow, quantize, sum_of_squares, swiglu
+from telemath.backends.cpu.elementwise import copy, fetch, hadamard, narrow, quantize, sum_of_squares, swiglu
 from telemath.backends.cpu.jit import compiled, entry_point
 from telemath.backends.cpu.layout import (
     ACTIVATED,
@@ -57,7 +57,7 @@ def forward(board: NDArray[np.int64], space: Space, model: Model, batch: Batch) 
         queries = rows * (model.heads // model.kv_heads)
         chunks = max(-(-queries // MAX_QUERIES), min(queries, -(-2 * model.threads // model.kv_heads)))
         tasks = (
-            rows,
+            min(rows, 4 * model.threads),  # in runs of rows, since neighbouring records share cache lines
             model.first_shares[shares + 1] - model.first_shares[shares],
             model.kv_heads,
             model.kv_heads * chunks,
@@ -67,7 +67,8 @@ def forward(board: NDArray[np.int64], space: Space, model: Model, batch: Batch) 
             threads.wait(board, first)
             task = ticket - first
             if kind == _PREPARE:
-                _prepare(model, batch, space, layer, source, task)
+                for row in range(rows * task // tasks, rows * (task + 1) // tasks):
+                    _prepare(model, batch, space, layer, source, row)
             elif kind == _MULTIPLY:
                 _multiply(model, batch, space, layer, rows, model.shares[model.first_shares[shares] + task])
             elif kind == _REMEMBER:
@@ -105,8 +106,9 @@ def _prepare(model: Model, batch: Batch, space: Space, layer: int, source: int, 
 
     if spec["rotation"] > 1:
         hadamard(values, size, spec["rotation"])
+    center = model.centers[layer, source, batch.widths[row]]
     for block in range(size // spec["block"]):
-        quantize(values[block * spec["block"] :], spec["block"], batch.records[block, row])
+        quantize(values[block * spec["block"] :], spec["block"], center, batch.records[block, row])
 
 
 @compiled
@@ -131,6 +133,8 @@ def _multiply(model: Model, batch: Batch, space: Space, layer: int, rows: int, s
                 batch.records.strides[0],
                 stop - start,
                 totals[start].ctypes.data,
+                out[start, column + first :].ctypes.data,
+                out.strides[0],
             )
             start = stop
         store_tile(totals, rows, out[0, column + first :], out.shape[1], matrix in (OUT, DOWN))
@@ -143,6 +147,8 @@ def _remember(model: Model, batch: Batch, space: Space, layer: int, kv_head: int
     values = space.values[:padded]
     values[:] = 0
     for row in range(len(batch.state)):
+        for matrix in (K, V):
+            fetch(batch.state[min(row + 4, len(batch.state) - 1), model.columns[matrix] + kv_head * size :], size)
         page, slot = divmod(batch.positions[row], PAGE)
         keys = batch.pages[batch.sequences[row], page] + _head_offset(model, space, layer, kv_head)
         _rotary(model, batch, layer, row, np.int64(K), kv_head, values)
@@ -158,6 +164,9 @@ def _remember(model: Model, batch: Batch, space: Space, layer: int, kv_head: int
 def _attend(model: Model, batch: Batch, space: Space, layer: int, kv_head: int, start: int, stop: int) -> None:
     """Attend with some of the queries that share one key/value head. They are numbered by row, then by head."""
     q, size, group = space.queries, model.head_size, model.heads // model.kv_heads
+    for row in range(start // group, -(-stop // group)):
+        for column in (model.columns[Q], model.attended):
+            fetch(batch.state[row, column + kv_head * group * size :], group * size)
     for i in range(stop - start):
         row, member = divmod(start + i, group)
         _rotary(model, batch, layer, row, np.int64(Q), kv_head * group + member, q.vectors[i])

@@ -63,7 +63,7 @@ def hadamard(e: Portable, x: Pointer, size: Value, block: Value) -> None:
 
 
 @emitted()
-def quantize(e: Portable, x: Pointer, size: Value, record: Pointer) -> None:
+def quantize(e: Portable, x: Pointer, size: Value, center: Value, record: Pointer) -> None:
     """Write one block of activations as a `matmul.RECORD`. A NaN or an infinity reaches the scale."""
     peak = Variable(e.constant(I32, [0] * _SPAN))
     for i in e.range(0, size, _SPAN):
@@ -79,7 +79,9 @@ def quantize(e: Portable, x: Pointer, size: Value, record: Pointer) -> None:
         total.value += integers
     tail = (record + MAX_BLOCK).view(F32)
     tail.store(scale)
-    (tail + 1).store(scale * total.value.reduce(add))
+    summed = total.value.reduce(add).to(F32)
+    (tail + 1).store(scale * summed)
+    (tail + 2).store(center * summed)
 
 
 @emitted()
@@ -90,6 +92,13 @@ def narrow(e: Portable, x: Pointer, size: Value, halves: Pointer) -> None:
         bits = (values.abs().min(65504.0) * 2.0**-112).view(I32)
         rounded = (bits + 0xFFF + (bits >> 13 & 1)) >> 13
         (halves + i).store((rounded | values.view(I32) >> 16 & 0x8000).to(I16))
+
+
+@emitted()
+def fetch(e: Portable, x: Pointer, size: Value) -> None:
+    """Start to bring `x` into the processor's cache."""
+    for i in e.range(0, size, 16):
+        (x + i).prefetch()
 
 
 @emitted()

@@ -18,10 +18,11 @@ from telemath.quant import format as stored
 from telemath.quant.store import cache_root
 
 # No reference counts: threads share the arrays, and would fight over the counters.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_UNWRAPPED: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
-compiled = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-"""For a function that only compiled code calls."""
+compiled = numba.njit(forceinline=True, **_UNWRAPPED, **_OPTIONS)
+"""For a function that only compiled code calls. It is inlined: a call would copy every field of its arguments."""
 
 
 def instruction_set() -> type[isa.Portable]:

@@ -22,6 +22,7 @@ class Model(NamedTuple):
     inputs: NDArray[np.void]  # [layer, input] of INPUT
     permutations: NDArray[np.int32]  # [layer, input, channel]
     channel_scales: NDArray[np.float32]  # [layer, input, channel], with the norm's weights and the rotation's scale
+    centers: NDArray[np.float32]  # [layer, input, width]: the center of the codes that records allow for
     operands: NDArray[np.void]  # [layer, matrix, width] of matmul.OPERAND
     biases: NDArray[np.float32]  # [layer, matrix, output]; zeros repeat to cover the outputs that have none
     head_norms: NDArray[np.float32]  # [layer, Q or K, head size]; no layers if the model has none

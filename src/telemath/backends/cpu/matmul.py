@@ -20,25 +20,26 @@ from telemath.quant.planes import Matrix
 
 MAX_BLOCK = 64
 """Activations share a scale in blocks of this many, or of the matrix's group if that is smaller."""
-RECORD = MAX_BLOCK + 8
-"""Bytes for one row's block: its int8 values, then their scale and their scaled sum as float32."""
+RECORD = MAX_BLOCK + 12
+"""Bytes for one row's block: its int8 values; then, as float32, their scale, their scaled sum, and their sum times
+the codes' center. Working the last out once spares a multiplication for each tile."""
 _LINE = 64
 _AHEAD = 2048  # bytes of each plane that are fetched before they are needed
 
 _INTEGERS = ("kernel", "planes", "plane_bytes", "blocks", "group_shift", "scales", "offsets", "radix")
 _TABLES = ("scales", "offsets")
-_FLOATS = ("step", "center")
+_FLOATS = ("step", "excess")  # how far the center lies beyond the one that the records allow for
 OPERAND = np.dtype([(name, np.int64) for name in _INTEGERS] + [(name, np.float32) for name in _FLOATS])
 """A matrix at one level, as compiled code sees it."""
 
 
-def operand(matrix: Matrix, level: Level) -> tuple[float, ...]:
-    """An `OPERAND`. It holds addresses, so keep `matrix` alive."""
+def operand(matrix: Matrix, level: Level, center: float) -> tuple[float, ...]:
+    """An `OPERAND` for records that allow for `center`. It holds addresses, so keep `matrix` alive."""
     inputs = matrix.planes.shape[2] * UNIT
     group = inputs // matrix.scales.shape[1]
     block = min(group, MAX_BLOCK)
     return (
-        kernel(level.planes, block, matrix.offsets is not None).address,
+        kernel(level.planes, block, matrix.offsets is not None, level.center != center).address,
         matrix.planes.ctypes.data,
         matrix.planes.strides[0],
         inputs // block,
@@ -47,25 +48,28 @@ def operand(matrix: Matrix, level: Level) -> tuple[float, ...]:
         0 if matrix.offsets is None else matrix.offsets.ctypes.data,
         level.radix,
         level.step,
-        level.center,
+        level.center - center,
     )
 
 
 @cache
-def kernel(planes: int, block: int, has_offsets: bool) -> Any:
+def kernel(planes: int, block: int, has_offsets: bool, has_excess: bool) -> Any:
     """The compiled `emit_tile` for one kind of operand."""
 
-    def tile_kernel(operand: int, tile: int, records: int, stride: int, rows: int, totals: int) -> None:
-        _tile(planes, block, has_offsets, operand, tile, records, stride, rows, totals)
+    def tile_kernel(w: int, tile: int, records: int, stride: int, rows: int, totals: int, out: int, gap: int) -> None:
+        _tile(planes, block, has_offsets, has_excess, w, tile, records, stride, rows, totals, out, gap)
 
-    return by_address(tile_kernel, f"tile_{planes}_{block}_{has_offsets}")
+    return by_address(tile_kernel, f"tile_{planes}_{block}_{has_offsets}_{has_excess}")
 
 
-def emit_tile(e: Portable, planes: int, block: int, has_offsets: bool, operand: Value, *arguments: Value) -> None:
-    """totals[rows, 16] += records[blocks, rows] x one tile of the operand. `stride` is the bytes between blocks."""
-    tile, records, stride, rows, totals = arguments
+def emit_tile(e: Portable, planes: int, block: int, has_offsets: bool, has_excess: bool, *arguments: Value) -> None:
+    """totals[rows, 16] += records[blocks, rows] x one tile of the operand. `stride` is the bytes between blocks.
+
+    Meanwhile the lines that the results will go to, `gap` bytes apart from `out` on, are fetched a few at a time.
+    """
+    operand, tile, records, stride, rows, totals, out, gap = arguments
     w = {name: (Pointer(operand, I64) + index).load() for index, name in enumerate(_INTEGERS)}
-    step, center = ((Pointer(operand + 8 * len(w), F32) + index).load() for index in range(2))
+    step, excess = ((Pointer(operand + 8 * len(w), F32) + index).load() for index in range(2))
 
     def multiply(lanes: Callable[[], Iterable[Value | int]], batches: Callable[[], Iterable[list[Value]]]) -> None:
         for index in e.range(0, w["blocks"]):
@@ -76,20 +80,24 @@ def emit_tile(e: Portable, planes: int, block: int, has_offsets: bool, operand: 
             for plane, unit in product(stored, range(block // UNIT)):
                 (plane + (_AHEAD + unit * _LINE)).prefetch()
             (scales + _AHEAD // 4).prefetch()
+            for row in e.range(index, rows, w["blocks"]):
+                Pointer(out + gap * row, I8).prefetch(write=True)
 
             for lane in lanes():
                 scale = e.widen((scales + lane).load(e.lanes)) * step
-                offset = e.fma(scale, center * -1.0, e.widen((offsets + lane).load(e.lanes)) if has_offsets else -0.0)
+                offset = e.fma(scale, excess * -1.0, e.widen((offsets + lane).load(e.lanes)) if has_offsets else -0.0)
                 digits = _unpack(e, [plane + lane * 4 for plane in stored], block // UNIT, w["radix"])
 
                 for batch in batches():
                     inputs = [Pointer(records + stride * index + row * RECORD, I32) for row in batch]
                     dots = [_dots(e, codes, inputs, planes if len(digits) == 1 else BASE) for codes in digits]
                     for row, x, high, *low in zip(batch, inputs, *dots, strict=True):
-                        dot = (high * w["radix"] + low[0] if low else high).to(F32)
-                        x_scale, x_sum = ((x.view(F32) + (MAX_BLOCK // 4 + i)).load() for i in range(2))
+                        x_scale, x_sum, centering = ((x.view(F32) + (MAX_BLOCK // 4 + i)).load() for i in range(3))
+                        dot = (high * w["radix"] + low[0] if low else high).to(F32) - centering
                         total = Pointer(totals, F32) + row * TILE + lane
-                        total.store(e.fma(dot, scale * x_scale, e.fma(offset, x_sum, total.load(e.lanes))))
+                        before = total.load(e.lanes)
+                        before = e.fma(offset, x_sum, before) if has_offsets or has_excess else before
+                        total.store(e.fma(dot, scale * x_scale, before))
 
     # Decoding has a few rows. Unrolled, their products overlap with the unpacking, which saves about a sixth.
     unrolled = 0 if not e.needs else 4 if planes <= BASE else 1
@@ -100,7 +108,7 @@ def emit_tile(e: Portable, planes: int, block: int, has_offsets: bool, operand: 
         multiply(partial(e.range, 0, TILE, e.lanes), lambda: ([row] for row in e.range(0, rows)))
 
 
-_tile = emitted(constants=3)(emit_tile)
+_tile = emitted(constants=4)(emit_tile)
 
 
 @emitted()
@@ -115,7 +123,6 @@ def store_tile(e: Portable, totals: Pointer, rows: Value, out: Pointer, stride: 
     for row in e.range(0, rows):
         results, target = (totals + row * TILE).load(TILE), out + row * stride
         target.store((results + target.load(TILE)).where(residual, results))
-        (target + TILE).prefetch()
 
 
 def _dots(e: Portable, codes: list[Value], rows: list[Pointer], bits: int) -> list[Value]:

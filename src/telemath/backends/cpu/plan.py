@@ -10,6 +10,7 @@ from telemath.quant.checkpoint import Weights
 from telemath.quant.format import HEAD, LAYER, TILE, Architecture, padded
 
 _MATRICES = [name for names in LAYER.values() for name in names]
+_SOURCES = [source for source, names in enumerate(LAYER.values()) for _ in names]
 _SMALLEST_SHARE = 1 << 17  # weights; a smaller task would cost more to claim and to start than it evens out
 
 
@@ -21,6 +22,7 @@ def plan_model(weights: Weights, threads: int) -> tuple[Model, int]:
     permutations = np.zeros((*inputs.shape, channels), np.int32)
     channel_scales = np.zeros((*inputs.shape, channels), np.float32)
     operands = np.zeros((len(parts), len(_MATRICES), max(weights.widths) + 1), matmul.OPERAND)
+    centers = np.zeros((*inputs.shape, operands.shape[2]), np.float32)
     biased = any(matrix.bias is not None for part in weights.layers for matrix in part.matrices.values())
     biases = np.zeros((*operands.shape[:2], channels if biased else TILE), np.float32)
 
@@ -34,7 +36,9 @@ def plan_model(weights: Weights, threads: int) -> tuple[Model, int]:
             channel_scales[layer, index, :size] = norm * vector.scales / np.sqrt(vector.rotation)
         for index, matrix in enumerate(part.matrices.values()):
             for width in weights.widths:
-                operands[layer, index, width] = matmul.operand(matrix, matrix.levels[width])
+                level, place = matrix.levels[width], (layer, _SOURCES[index], width)
+                centers[place] = centers[place] or level.center  # that of the input's first matrix
+                operands[layer, index, width] = matmul.operand(matrix, level, float(centers[place]))
             if matrix.bias is not None:
                 biases[layer, index, : len(matrix.bias)] = matrix.bias
 
@@ -50,6 +54,7 @@ def plan_model(weights: Weights, threads: int) -> tuple[Model, int]:
         inputs=inputs,
         permutations=permutations,
         channel_scales=channel_scales,
+        centers=centers,
         operands=operands,
         biases=biases,
         head_norms=np.array(norms, np.float32).reshape(-1, 2, shape.head_size),

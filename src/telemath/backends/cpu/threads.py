@@ -49,10 +49,11 @@ class Team:
         ]
         for helper in self._helpers:
             helper.start()
-        sleep, self._nap = (
-            (ctypes.windll.kernel32.Sleep, 0) if sys.platform == "win32" else (ctypes.CDLL(None).usleep, 20)
-        )
-        self._sleep = ctypes.cast(sleep, ctypes.c_void_p).value
+        if sys.platform == "win32":
+            sleep, self._nap = ctypes.windll.kernel32.Sleep, 0
+        else:
+            sleep, self._nap = ctypes.CDLL(None).usleep, 20
+        self._sleep = ctypes.cast(sleep, ctypes.c_void_p).value or 0
 
     def run(self, work: Callable[..., None], *arguments: Any) -> None:
         """Call `work(board, space, *arguments)` on every thread. It must return only when all its tasks are done."""

@@ -137,10 +137,10 @@ class Pointer:
     def store(self, value: Value) -> None:
         value.e.builder.store(value.raw, self.typed(value.raw.type), align=1)
 
-    def prefetch(self) -> None:
+    def prefetch(self, write: bool = False) -> None:
         e = self.address.e
-        read, keep, data = (e.constant(I32, flag) for flag in (0, 3, 1))
-        e.call("llvm.prefetch.p0", VOID, Value(e, self.typed(I8)), read, keep, data)
+        purpose, keep, data = (e.constant(I32, flag) for flag in (int(write), 3, 1))
+        e.call("llvm.prefetch.p0", VOID, Value(e, self.typed(I8)), purpose, keep, data)
 
     def typed(self, kind: ir.Type) -> ir.Value:
         return self.address.e.builder.inttoptr(self.address.raw, kind.as_pointer())
