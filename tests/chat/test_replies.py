@@ -6,6 +6,7 @@ import pytest
 
 from telemath.engine.chat import ContextError, Delta, Message, Request, Settings, Tool, ToolCall
 from telemath.errors import InputError, LimitError
+from telemath.tsar.exits import FINISHED
 
 TEXT = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
 NOTE = Tool("note", "Writes a note.", TEXT)
@@ -47,6 +48,12 @@ def test_endless_thinking_leaves_room_for_an_answer(scripted, kind, thought, bud
     model = scripted("<think>\n" + "".join(lines), kind=kind)
     reply = model.complete(Request([Message("user", "?")], Settings(max_tokens=budget), schema={"const": 42}))
     assert (reply.content, reply.finish_reason, reply.tsar["exit"]) == ("42", "stop", reason)
+
+
+def test_thinking_is_turned_off_even_where_the_template_cannot(scripted):
+    model = scripted("<think>\nSix sevens.\n</think>\n\n41", f"<think>\n{FINISHED}\n</think>\n\n42")
+    reply = ask(model, {"think": False})
+    assert (reply.reasoning, reply.content, reply.tsar["exit"]) == (FINISHED, "42", "skipped")
 
 
 def test_a_reply_that_is_cut_off_says_so(scripted):

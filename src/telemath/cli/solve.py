@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 def solve_command(
     question: Annotated[str, Argument(help="The question, or - to read it from standard input.")],
     model: Annotated[str, Option(help="A hub name or a folder.")] = DEFAULT_MODEL,
-    precision: Annotated[str, Option(help="auto, a width in bits, a preset, or settings as JSON.")] = "auto",
-    early_exit: Annotated[str, Option(help="auto, none, a preset, or settings as JSON.")] = "auto",
+    precision: Annotated[str, Option(help="auto, a width in bits, a preset, JSON or a .json file.")] = "auto",
+    early_exit: Annotated[str, Option(help="auto, none, a preset, JSON or a .json file.")] = "auto",
     checked: Annotated[bool, Option(help="Enforce the syntax, and have the engine do the arithmetic.")] = True,
     speculate: Annotated[bool, Option(help="Draft tokens ahead. The reply is the same either way.")] = True,
     shots: Annotated[int, Option(help="Worked problems in the prompt, 0 to 8.")] = DEFAULT_SHOTS,

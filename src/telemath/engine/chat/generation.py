@@ -41,9 +41,11 @@ class Generation:
         self._unsent: list[Delta | ToolCall] = []
         self._logprobs: list[Logprob] | None = [] if settings.logprobs or settings.top_logprobs else None
         self._reader = Reader(request, thinking=prompt.thinking, emit=self._unsent.append)
+        # Some templates cannot turn thinking off, so a block that the model opens all the same is closed at once.
+        skip_thinking = not settings.think and settings.early_exit in ("auto", None)
         self._tsar = Tsar(
             settings.precision,
-            settings.early_exit,
+            "nothinking" if skip_thinking else settings.early_exit,
             card=backend.card,
             vocabulary=vocabulary,
             thinking=prompt.thinking,
