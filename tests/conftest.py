@@ -1,6 +1,9 @@
+import os
 from contextlib import contextmanager
 
 import pytest
+
+os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "true"  # or DSPy downloads a price list on its first call
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

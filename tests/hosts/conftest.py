@@ -1,11 +1,7 @@
-import os
-
 import dspy
 import pytest
 
 from tests.hosts.server import Server
-
-os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "true"  # or DSPy downloads a price list on its first call
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ _WEIGHTS = (
     -0.4, 0.03, 2.13, 0.06, 1.39, -0.01, 0.08, 0.17, -1.61, 0.19, 1.65, 0.19, 0.39, 0.07, 0.72, -0.11, 1.0, 0.31,
     -1.65, -0.18, -0.39, 0.04, 0.41, 0.27, 2.08, 0.09, 5.7, -2.96, -0.06, -0.14, -0.67,
 )  # fmt: skip
-"""Where learning starts: fitted to a small model's replies to maths and chat prompts."""
+"""Where learning starts: fitted to SmolLM2-1.7B's replies to 60 problems of GSM8K's training split."""
 _RATE = 0.003
 _LONGEST_LINE = 200  # characters that are read for arithmetic
 
