@@ -11,6 +11,7 @@ from telemath.tsar.exits import FINISHED
 TEXT = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
 NOTE = Tool("note", "Writes a note.", TEXT)
 NOTED = '{"name": "note", "arguments": {"text": "hi"}}'
+AGAIN = NOTED.replace("hi", "ho")
 THINKERS = ["opens_thinking", "native"]
 
 
@@ -86,15 +87,17 @@ def test_a_thinking_model_thinks_before_a_forced_call_or_json(scripted, kind):
 @pytest.mark.parametrize(
     ("script", "count"),
     [
-        (f"<tool_call>\n{NOTED}\n</tool_call>\n<tool_call>\n{NOTED}\n</tool_call>", 2),
-        (f"<tool_call>[{NOTED}, {NOTED}]</tool_call>", 2),
+        (f"<tool_call>\n{NOTED}\n</tool_call>\n<tool_call>\n{AGAIN}\n</tool_call>", 2),
+        (f"<tool_call>[{NOTED}, {AGAIN}]</tool_call>", 2),
+        (f"<tool_call>[{NOTED}, {NOTED}]</tool_call>", 1),
         (f"<tool_call>{NOTED}</tool_call>\nThe tool said yes.", 1),
     ],
 )
 def test_calls_that_the_model_chooses_to_make(scripted, kind, script, count):
     model = scripted(f"Noting.\n{script}", kind=kind)
     reply = ask(model, tools=[NOTE])
-    assert (reply.content, reply.tool_calls) == ("Noting.", [ToolCall("note", {"text": "hi"})] * count)
+    calls = [ToolCall("note", {"text": text}) for text in ("hi", "ho")]
+    assert (reply.content, reply.tool_calls) == ("Noting.", calls[:count])
 
 
 @pytest.mark.parametrize("kind", ["plain", "native"])

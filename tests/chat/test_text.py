@@ -13,6 +13,7 @@ from telemath.engine.chat.reader import Reader
 seeded = settings(derandomize=True, max_examples=300, deadline=None)
 TOOLS = [Tool("f", "", {})]
 CALL = '<tool_call>{"name": "f", "arguments": {}}</tool_call>'
+OTHER, BOTH = CALL.replace("{}", '{"x": 1}'), [ToolCall("f", {}), ToolCall("f", {"x": 1})]
 
 
 def read(pieces, *, thinking=False, stop=(), **options):
@@ -40,8 +41,9 @@ def read(pieces, *, thinking=False, stop=(), **options):
         ("one ENough END two", {"stop": ["END"]}, ("", "one ENough ", [])),
         ("one EN", {"stop": ["END"]}, ("", "one EN", [])),
         (CALL, {}, ("", CALL, [])),
-        (f"Sure.\n{CALL}\n{CALL} It is 5. {CALL}", {"tools": TOOLS}, ("", "Sure.", [ToolCall("f", {})] * 2)),
-        (CALL * 2, {"tools": TOOLS, "parallel_calls": False}, ("", "", [ToolCall("f", {})])),
+        (f"Sure.\n{CALL}\n{OTHER} It is 5. {CALL}", {"tools": TOOLS}, ("", "Sure.", BOTH)),
+        (CALL + CALL + OTHER, {"tools": TOOLS}, ("", "", [ToolCall("f", {})])),
+        (CALL + OTHER, {"tools": TOOLS, "parallel_calls": False}, ("", "", [ToolCall("f", {})])),
         ("<tool_call>[]</tool_call>\nNo need.", {"tools": TOOLS}, ("", "No need.", [])),
         (CALL[:35], {"tools": TOOLS}, ("", CALL[:35], [])),
         (

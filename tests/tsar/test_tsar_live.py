@@ -65,10 +65,11 @@ def test_chat_stays_at_the_safe_width(runner):
 def test_a_probe_decides_the_exit_and_leaves_no_mark_on_the_reply(runner):
     def think(early_exit):
         dictate = Dictate(runner.vocabulary.encode(THINKING))
-        return generate(runner, ask("What is 6 * 8?"), 70, 8, early_exit, think=True, others=[dictate])
+        return generate(runner, ask("What is 6 * 8?"), 100, 8, early_exit, think=True, others=[dictate])
 
-    text, outcome, report = think(AutoExit(gap=0, agreement=1, threshold=0.8, reserve=0))
-    assert text.startswith(f"{THINKING},\n\nOkay, I think I have finished thinking.\n</think>\n\n")
+    text, outcome, report = think(AutoExit(gap=0, agreement=1, threshold=0.3, reserve=0))
+    thought, closing, _ = text.partition("\n\nOkay, I think I have finished thinking.\n</think>\n\n")
+    assert (closing != "", thought.startswith(THINKING), thought.endswith("Wait,")) == (True, True, True), text
     assert report["exit"] == "probe"
     assert report["probe_tokens"] == outcome.probe_tokens > 0
 

@@ -22,7 +22,7 @@ class Section(Enum):
 
 
 class Reader(Policy):
-    """Ends the reply at a stop string, and at the first thing after a tool call that is not another call."""
+    """Ends the reply at a stop string, and at the first thing after a tool call that is not a different call."""
 
     def __init__(self, request: Request, *, thinking: bool, emit: Callable[[Delta | ToolCall], None]) -> None:
         self.section = Section.REASONING if thinking else Section.OPENING
@@ -128,6 +128,7 @@ class Reader(Policy):
         return rest
 
     def _read_call(self, text: str) -> str:
+        before = len(self.tool_calls)
         for index, character in enumerate(text):
             self.call_text += character
             # The closing tag may also stand inside an argument; the JSON before it is then incomplete.
@@ -135,7 +136,8 @@ class Reader(Policy):
                 if not self.tool_calls:
                     self._enter(Section.CONTENT)
                 else:
-                    self._enter(Section.BETWEEN_CALLS if self._request.parallel_calls else Section.ENDED)
+                    more = self._request.parallel_calls and len(self.tool_calls) > before
+                    self._enter(Section.BETWEEN_CALLS if more else Section.ENDED)
                 return text[index + 1 :]
         return ""
 
@@ -156,8 +158,9 @@ class Reader(Policy):
         except (ValueError, KeyError, TypeError, RecursionError):
             return False
         for call in calls:
-            self.tool_calls.append(call)
-            self._emit(call)
+            if call not in self.tool_calls:  # a small model stutters, and the tool may have side effects
+                self.tool_calls.append(call)
+                self._emit(call)
         return True
 
     def _enter(self, section: Section) -> None:
