@@ -94,12 +94,15 @@ class LlamaCpp(_Peer):
 
 class OpenVino(_Peer):
     def __init__(self, source: Path, file: Path, lookup: int = 0) -> None:
+        import openvino
         import openvino_genai
 
         super().__init__(source)
         scheduler = openvino_genai.SchedulerConfig()
         scheduler.enable_prefix_caching, scheduler.cache_size, scheduler.max_num_batched_tokens = True, 1, 512
-        properties = {"INFERENCE_NUM_THREADS": self._threads, **({"prompt_lookup": True} if lookup else {})}
+        halves = "bf16" if "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f16"
+        properties = {"INFERENCE_NUM_THREADS": self._threads, "KV_CACHE_PRECISION": halves}
+        properties |= {"prompt_lookup": True} if lookup else {}
         self._pipeline = openvino_genai.ContinuousBatchingPipeline(str(file), scheduler, "CPU", properties)
         self._config = openvino_genai.GenerationConfig(stop_token_ids={self._tokenizer.eos_token_id})
         if lookup:
