@@ -24,6 +24,10 @@ def test_cases(case):
     assert bool(grade(case["text"], case["gold"])) == case["correct"]
 
 
+def test_a_short_line_of_working_ends_in_its_conclusion():
+    assert extract_answer("9 * 2 = 18. So the total is 18.") == "So the total is 18"
+
+
 # Each row is one answer in several spellings. No two rows are the same answer.
 CLASSES = rows(r"""
 0.5 ¦ 1/2 ¦ \frac12 ¦ \dfrac{2}{4} ¦ ½ ¦ .50 ¦ 5e-1 ¦ 2^{-1} ¦ \sin(\pi/6) ¦ \frac{1}{2} \text{ or } 0.5

@@ -75,6 +75,11 @@ def stated_answer(text: str) -> str | None:
     return _last_phrase(text)
 
 
+def declines(text: str) -> bool:
+    """Whether `text` opens by declining to answer, as in "I don't know"."""
+    return _REFUSAL.search(text.rstrip(".")) is not None
+
+
 def _last_phrase(text: str) -> str | None:
     """What follows the last "the answer is"."""
     phrases = list(_ANSWER_IS.finditer(text))
@@ -144,9 +149,9 @@ def _closing_answer(text: str) -> str | None:
     line = text.rpartition("\n")[2].strip()
     if keyword_of(line) or line.endswith(("?", ":", ",", "...", "=")):
         return None
-    if line == text and word_count(line) <= 4:
+    *earlier, sentence = _SENTENCE_END.split(_without_opening(line))
+    if line == text and word_count(line) <= 4 and not (earlier and _CONCLUDES.match(sentence)):
         return _clean(line)
-    sentence = _SENTENCE_END.split(_without_opening(line))[-1]
     if len(sentence) > MAX_ANSWER_CHARACTERS or not sentence.endswith((".", "!", "**")) or _PLANS.search(sentence):
         return None
     concludes = (_CONCLUDES.match(sentence) and _STATES.search(sentence)) or _ENDS_ON_RESULT.search(sentence)
@@ -171,6 +176,6 @@ def _clean(answer: str) -> str | None:
                 answer = inner
     if answer.count("**") == 1:
         answer = answer.removeprefix("**").removesuffix("**")
-    if len(answer) <= MAX_ANSWER_CHARACTERS and (_REFUSAL.search(answer) or not simplify(answer).strip(" \n{}.?*_")):
+    if len(answer) <= MAX_ANSWER_CHARACTERS and (declines(answer) or not simplify(answer).strip(" \n{}.?*_")):
         return None
     return answer.strip()

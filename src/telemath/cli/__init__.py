@@ -6,6 +6,7 @@ import typer
 
 from telemath.cli.bench import bench_command
 from telemath.cli.calibrate import calibrate_command
+from telemath.cli.entropy import entropy_command
 from telemath.cli.eval import eval_command
 from telemath.cli.quantize import quantize_command
 from telemath.cli.solve import solve_command
@@ -17,6 +18,7 @@ app.command("solve")(solve_command)
 app.command("validate")(validate_command)
 app.command("quantize")(quantize_command)
 app.command("calibrate")(calibrate_command)
+app.command("entropy")(entropy_command)
 app.command("eval")(eval_command)
 app.command("bench")(bench_command)
 

@@ -84,15 +84,18 @@ def _column_name(cell: str) -> str:
 
 def json_rows(text: str) -> Iterator[_Row]:
     """One object a line, or one array of objects."""
-    items: Iterable[tuple[int, Any]]
-    if text.lstrip().startswith("["):
-        items = enumerate(_json(text, first_line=1), 1)
-    else:  # Not splitlines(), which also splits at separators that JSON strings may hold.
-        items = ((number, _json(line, number)) for number, line in enumerate(text.split("\n"), 1) if line.strip())
-    for number, item in items:
+    for number, item in json_items(text):
         if not isinstance(item, dict):
             raise InputError(f"row {number} is not a JSON object")
         yield number, list(item.items())
+
+
+def json_items(text: str) -> Iterable[tuple[int, Any]]:
+    """The values of an array, or one a line, each with its number."""
+    if text.lstrip().startswith("["):
+        return enumerate(_json(text, first_line=1), 1)
+    # Not splitlines(), which also splits at separators that JSON strings may hold.
+    return ((number, _json(line, number)) for number, line in enumerate(text.split("\n"), 1) if line.strip())
 
 
 def _json(text: str, first_line: int) -> Any:

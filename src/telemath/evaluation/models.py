@@ -16,8 +16,10 @@ from dspy.lm15 import Message
 
 from telemath.dspy.lm import local_lm
 from telemath.engine.chat import load
-from telemath.errors import InputError
+from telemath.errors import InputError, ModelError
 from telemath.evaluation.store import Reply
+
+_LOCAL_SETTINGS = ("precision", "early_exit", "speculate", "checked")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,18 +43,32 @@ class Model:
         )
 
 
+def choose_model(name: str, settings: dict[str, Any], hosted: bool | None, base: str | None, key: str | None) -> Model:
+    if not name.strip("/ ") or (name.endswith("/") and not Path(name).exists()):
+        raise ModelError(f"{name!r} is neither a model's name nor a folder")
+    if hosted is None:
+        hosted = base is not None or is_hosted(name)
+    if not hosted:
+        if base is not None:
+            raise InputError("A local model takes no api_base")
+        return _local(name, settings)
+    if wrong := [setting for setting in _LOCAL_SETTINGS if setting in settings]:
+        raise InputError(f"{name} is a hosted model, and only a local one takes {' or '.join(wrong)}")
+    return _hosted(name, settings, base, key)
+
+
 def is_hosted(name: str) -> bool:
     """Whether `name` is no folder, and DSPy knows its provider, as in "openai/gpt-4o-mini"."""
     return not Path(name).exists() and select_backend(dspy.LM(name)).resolution is not None
 
 
-def local_model(name: str, settings: Mapping[str, Any]) -> Model:
+def _local(name: str, settings: Mapping[str, Any]) -> Model:
     lm = local_lm(name, cache=False, **settings)
     weights = load(name).fingerprint  # A name can come to stand for other weights.
     return Model(lm, {"model": lm.model, **lm.kwargs, "weights": weights, "telemath": version("telemath")})
 
 
-def hosted_model(name: str, settings: Mapping[str, Any], api_base: str | None, api_key: str | None) -> Model:
+def _hosted(name: str, settings: Mapping[str, Any], api_base: str | None, api_key: str | None) -> Model:
     client: dict[str, Any] = {"api_key": api_key} if api_key else {}
     if api_base:
         if urlsplit(api_base).scheme not in ("http", "https"):

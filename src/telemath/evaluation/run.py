@@ -11,13 +11,12 @@ import dspy
 
 from telemath.errors import InputError, ModelError, TelemathError
 from telemath.evaluation.data import Problem, read_problems
-from telemath.evaluation.models import Model, hosted_model, is_hosted, local_model
+from telemath.evaluation.models import choose_model
 from telemath.evaluation.results import Result, Row, judge
 from telemath.evaluation.store import Key, Store
 from telemath.lang.styles import DEFAULT_SHOTS, messages
 
 MAX_FAILURES_IN_A_ROW = 16
-_LOCAL_SETTINGS = ("precision", "early_exit", "speculate", "checked")
 
 
 def evaluate(
@@ -56,7 +55,7 @@ def evaluate(
     prompt = partial(messages, style=style, shots=shots)
     template = prompt("{question}")
     problems = _keyed(read_problems(data, limit))
-    tested = _model(model, {"temperature": 0.0, **settings}, hosted, api_base, api_key)
+    tested = choose_model(model, {"temperature": 0.0, **settings}, hosted, api_base, api_key)
     store = Store(Path(out), {**tested.identity, "style": style, "shots": shots, "prompt": template}, fresh)
 
     missing = [key for key in problems if key not in store.replies]
@@ -86,20 +85,6 @@ def _keyed(problems: list[Problem]) -> dict[Key, Problem]:
         keyed[problem.question, seen[problem.question]] = problem
         seen[problem.question] += 1
     return keyed
-
-
-def _model(name: str, settings: dict[str, Any], hosted: bool | None, base: str | None, key: str | None) -> Model:
-    if not name.strip("/ ") or (name.endswith("/") and not Path(name).exists()):
-        raise ModelError(f"{name!r} is neither a model's name nor a folder")
-    if hosted is None:
-        hosted = base is not None or is_hosted(name)
-    if not hosted:
-        if base is not None:
-            raise InputError("A local model takes no api_base")
-        return local_model(name, settings)
-    if wrong := [setting for setting in _LOCAL_SETTINGS if setting in settings]:
-        raise InputError(f"{name} is a hosted model, and only a local one takes {' or '.join(wrong)}")
-    return hosted_model(name, settings, base, key)
 
 
 def _ask_all(

@@ -1,6 +1,7 @@
 """A chain from a question to a checked `Solution`."""
 
 from collections.abc import AsyncIterator, Iterator
+from functools import partial
 from typing import Any
 
 from langchain_core.language_models import LanguageModelInput
@@ -37,16 +38,18 @@ def telemathlang_chain(
         llm = llm.bind(checked=True)
     template = telemathlang_prompt(shots)
     ask = llm | TeleMathLangOutputParser(require_answer=False)
-
-    def solve(prompt: PromptValue) -> Runnable[Any, Solution]:
-        mend = _Repair(ask, prompt.to_messages())
-        return ask | RunnableGenerator(mend.transform, mend.atransform, name="repair")
-
-    answer: Runnable[Any, Solution] = RunnableLambda(solve) if repair else llm | TeleMathLangOutputParser()
+    # A partial, since `entropy_runnable` can reach a model there, and not in a closure.
+    solve: Runnable[Any, Solution] = RunnableLambda(partial(_solve, ask), name="solve")
+    answer = solve if repair else llm | TeleMathLangOutputParser()
     steps = RunnableLambda(_question, name="question") | template | answer
     chain = steps.with_types(input_type=template.input_schema, output_type=Solution)
     # A batch runs on threads, and the default of a few would leave the engine's own batch half empty.
     return chain.with_config(max_concurrency=_LOCAL_CONCURRENCY) if local else chain
+
+
+def _solve(ask: Runnable[Any, Solution], prompt: PromptValue) -> Runnable[Any, Solution]:
+    mend = _Repair(ask, prompt.to_messages())
+    return ask | RunnableGenerator(mend.transform, mend.atransform, name="repair")
 
 
 def _question(given: Any) -> dict[str, str]:
