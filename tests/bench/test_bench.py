@@ -78,6 +78,11 @@ def test_unknown_work_is_refused():
         bench(backends.locate(SMALL_MODEL), [ours(SMALL_MODEL, 4)], [], ["decode-65"])
 
 
+def test_an_unknown_peer_is_refused():
+    result = CliRunner().invoke(app, ["bench", "--model", SMALL_MODEL, "--transformers", "--peer", "vllm"])
+    assert str(result.exception) == "There is no peer 'vllm'. These options give: 'transformers'."
+
+
 def test_a_missing_peer_file_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"draft\.gguf is not a file"):
         list(peers(tmp_path, [], tmp_path / "draft.gguf"))

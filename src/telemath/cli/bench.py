@@ -40,6 +40,9 @@ def bench_command(
     ] = None,
     draft: Annotated[Path | None, Option(help="A small model's GGUF file, for llama-server to draft with.")] = None,
     transformers: Annotated[bool, Option("--transformers", help="Time the unquantized model too.")] = False,
+    peer: Annotated[
+        list[str] | None, Option(help="Run only this peer, by its column's name; repeat it for more.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print every sample as JSON.")] = False,
 ) -> None:
     """Time prefill, decoding, batches and whole answers. Leave the machine idle meanwhile."""
@@ -59,6 +62,10 @@ def bench_command(
     entrants = [*(ours(str(checkpoint), each) for each in settings), *peers(checkpoint, gguf or [], draft)]
     if transformers:
         entrants.append(transformers_peer(find_source(read_manifest(checkpoint).source)))
+    if unknown := set(peer or ()) - {each.name for each in entrants}:
+        names = ", ".join(repr(each.name) for each in entrants if each.is_peer) or "none"
+        raise InputError(f"There is no peer {min(unknown)!r}. These options give: {names}.")
+    entrants = [each for each in entrants if not (peer and each.is_peer) or each.name in (peer or ())]
     report = bench(checkpoint, entrants, questions, work or WORKS, repeats, lambda work: print(work, file=sys.stderr))
     print(json.dumps(asdict(report)) if as_json else table(report))
 
