@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: .venv/installed
 	$(BIN)/telemath solve "A baker fills 14 trays with 12 rolls each and sells 95 rolls. How many rolls are left?"
 
 test: .venv/installed
 	$(BIN)/pytest -q
+
+gpu: .venv/installed
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'There is no CUDA GPU'"
+	$(BIN)/pytest -q tests/backends/test_triton.py tests/backends/test_transformers.py
+	$(BIN)/python benchmarks/gpu.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -16,5 +21,5 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[local,evals,dev]"
+	$(BIN)/pip install --quiet --editable ".[local,cuda,evals,finetune,dev]"
 	touch $@

@@ -2,6 +2,9 @@
 
 from pydantic import BaseModel, ConfigDict
 
+SAFE_KL, FLOOR_KL = 0.02, 0.12
+"""The default budgets: for everything that is not reasoning, and for routine reasoning."""
+
 
 class WidthError(BaseModel):
     """Means over the measured tokens."""
@@ -30,3 +33,24 @@ class ErrorCard(BaseModel):
                 break
             chosen = width
         return chosen
+
+    @property
+    def safe(self) -> int:
+        return self.narrowest(SAFE_KL)
+
+    @property
+    def floor(self) -> int:
+        return self.narrowest(FLOOR_KL)
+
+
+class LadderCard(ErrorCard):
+    """Measured against the widest rung, since the unquantized model is not at hand."""
+
+    @property
+    def safe(self) -> int:
+        return max(self.widths)
+
+    @property
+    def floor(self) -> int:
+        """The user chose the rungs, so one of 4 bits or more is used as given. A narrower one must earn its place."""
+        return min([self.narrowest(FLOOR_KL), *(width for width in self.widths if width >= 4)])

@@ -19,6 +19,10 @@ class ModelError(InputError):
     """A model that cannot be found, or that needs a feature which is not implemented."""
 
 
+class UnsupportedError(ModelError):
+    """A sound model that our own kernels do not implement."""
+
+
 class CheckpointError(InputError):
     """A checkpoint that is damaged, or newer than this release."""
 

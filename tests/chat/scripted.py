@@ -77,6 +77,9 @@ class ScriptedBackend:
     def cache_bytes(self, caches, growth=()):
         return sum(map(len, caches)) + sum(growth)
 
+    def device_bytes(self):
+        return None
+
     def close(self):
         pass
 

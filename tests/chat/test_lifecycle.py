@@ -13,6 +13,7 @@ import dspy
 import pytest
 
 from telemath import backends
+from telemath.backends.converted import prefer
 from telemath.dspy.lm import local_lm
 from telemath.engine import chat
 from telemath.engine.chat import Message, Request, Settings, generation
@@ -187,7 +188,7 @@ def test_a_forgotten_name_gets_its_new_checkpoint_and_the_old_one_finishes_its_r
 
     calibrated = shutil.copytree(instant, tmp_path / "calibrated")
     monkeypatch.setenv("TELEMATH_CACHE", str(tmp_path / "cache"))
-    backends.prefer(find_source(SMALL_MODEL), calibrated)
+    prefer(find_source(SMALL_MODEL), calibrated)
     chat.forget(SMALL_MODEL)
     try:
         assert chat.load(SMALL_MODEL).runner.backend.folder == calibrated

@@ -144,6 +144,9 @@ def test_bad_input_is_named(render, tokenizer):
         render([Message("user", "?")], "{{ raise_exception('Roles must alternate') }}")
     with pytest.raises(ModelError, match="drops messages"):
         render([Message("user", "?")], "{% for m in messages %}{{ m.content[0].text }}{% endfor %}")
+
+
+def test_a_base_model_goes_on_from_the_text(tokenizer):
     tokenizer.chat_template = None
-    with pytest.raises(ModelError, match="no chat template"):
-        Template(tokenizer)
+    prompt = Template(tokenizer).prompt(Request([Message("system", "A list."), Message("user", "1, 2,")]))
+    assert tokenizer.decode(prompt.tokens) == "A list.\n\n1, 2,"

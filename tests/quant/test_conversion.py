@@ -150,7 +150,7 @@ def test_an_unknown_model_gives_one_line(monkeypatch, name, message):
 def test_a_configuration_that_cannot_be_run_is_refused_by_name(model, fields, named):
     edit_config(model, **fields)
     with pytest.raises(ModelError, match=named):
-        backends.load(model)
+        backends.load({"model": model, "backend": "cpu"})
 
 
 @pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer_config.json", "tokenizer.json"])

@@ -11,6 +11,7 @@ import pytest
 from filelock import FileLock
 
 from telemath import backends
+from telemath.backends.converted import prefer
 from telemath.backends.measure import divergence
 from telemath.cli import main
 from telemath.engine import chat
@@ -146,7 +147,7 @@ def test_the_user_is_told_once_when_a_name_loses_its_checkpoint(
     tiny_model, calibrated, model_cache, tmp_path, capsys, change
 ):
     model, out = shutil.copytree(tiny_model, tmp_path / "model"), shutil.copytree(calibrated, tmp_path / "out")
-    backends.prefer(model, out)
+    prefer(model, out)
     assert backends.locate(model) == out
     {
         "deleted checkpoint": lambda: shutil.rmtree(out),
@@ -159,7 +160,7 @@ def test_the_user_is_told_once_when_a_name_loses_its_checkpoint(
 
 def test_a_damaged_calibrated_checkpoint_is_an_error_and_is_kept(tiny_model, calibrated, model_cache):
     out = shutil.copytree(calibrated, model_cache / "models" / "inside" / "the cache")
-    backends.prefer(tiny_model, out)
+    prefer(tiny_model, out)
     os.truncate(out / "ends.safetensors", 100)
     with pytest.raises(CheckpointError, match=r"ends\.safetensors"):
         backends.load(tiny_model)

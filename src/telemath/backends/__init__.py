@@ -1,145 +1,76 @@
-"""Finds, converts and loads models."""
+"""Finds a model, chooses a backend for it, and loads it."""
 
 from __future__ import annotations
 
-import json
 import os
-import shlex
-import shutil
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from telemath.errors import CheckpointError, require_extra
-from telemath.quant.format import ENDS, MANIFEST, VERSION
+from telemath.backends.converted import is_checkpoint, is_converted, locate, open_instant, open_nested, require_local
+from telemath.backends.spec import ModelArgument, Spec
+from telemath.errors import InputError, UnsupportedError
 
 if TYPE_CHECKING:
     from telemath.backends.base import Backend
 
-UNFINISHED = "unfinished.json"
-"""Marks a folder that `telemath quantize` is still filling, and holds the text that it calibrates on."""
-_PREFERRED = "calibrated.json"
-_NEEDED = ("numba", "transformers", "safetensors", "filelock", "joblib", "platformdirs", "psutil", "xxhash")
+__all__ = ["identity", "load", "locate"]
 
 
-def load(model: str | os.PathLike[str]) -> Backend:
-    """Load a hub name, a transformers folder or a checkpoint folder."""
-    folder = _users_checkpoint(os.fspath(model))
-    return _open(folder) if folder else load_instant(os.fspath(model))
+def load(model: ModelArgument) -> Backend:
+    """Load a hub name, a folder, a ladder, or the text of a `Spec`."""
+    spec = Spec.of(model)
+    name, sources = _choose(spec)
+    if name == "transformers":
+        from telemath.backends.hf.pretrained import load_pretrained
+
+        return load_pretrained(sources, spec.device)
+    if name == "triton":
+        from telemath.backends.hf.nested import load_nested
+
+        return load_nested(open_nested(str(spec.model)), spec.device)
+    from telemath.backends.cpu.backend import CpuBackend, gptq_ladder
+
+    if sources:
+        return gptq_ladder(sources, lambda source: open_instant(str(source), advise=False))
+    return CpuBackend(open_nested(str(spec.model)))
 
 
-def locate(model: str | os.PathLike[str]) -> Path:
-    """The checkpoint that `model` stands for: itself, its calibrated one, or an instant one made on first use."""
-    return _users_checkpoint(os.fspath(model)) or _instant(os.fspath(model))
+def identity(model: ModelArgument) -> str:
+    """The same for all names of one nested checkpoint on the CPU, which is converted now if need be."""
+    spec = Spec.of(model)
+    return os.path.realpath(locate(str(spec.model))) if _choose(spec) == ("cpu", {}) else str(spec)
 
 
-def load_instant(model: str, advise: bool = True) -> Backend:
-    """Load the instant checkpoint of `model`, even if it has a calibrated one. A damaged one is made again."""
-    folder = _instant(model, advise)
-    try:
-        return _open(folder)
-    except CheckpointError as error:
-        print(f"{error}. It is only a cache, so it is rebuilt.", file=sys.stderr)
-        return _open(_instant(model, advise=False, suspect=True))
+def _choose(spec: Spec) -> tuple[str, dict[int, Path]]:
+    """The backend, and the model's folder for each width; no folders if a nested checkpoint is to run."""
+    require_local()
+    from telemath.backends.rungs import UNQUANTIZED, find_rungs
+
+    on_cpu, name = spec.device in (None, "cpu"), spec.backend
+    if isinstance(spec.model, str) and is_checkpoint(spec.model):
+        if name == "transformers" or (name == "auto" and not on_cpu):
+            raise InputError(
+                f'{spec.model} is a nested checkpoint. It runs on the CPU, or on CUDA with backend="triton", '
+                "which has not yet been tested on a GPU."
+            )
+        return "cpu" if name == "auto" else name, {}
+
+    sources = find_rungs(spec.model)
+    nests = isinstance(spec.model, str) and list(sources) == [UNQUANTIZED]
+    if name == "auto":
+        fits = nests or UNQUANTIZED not in sources
+        name = "cpu" if on_cpu and fits and all(map(_cpu_runs, sources.values())) else "transformers"
+    if name != "transformers" and not nests and (name == "triton" or UNQUANTIZED in sources):
+        raise InputError(f'The {name} backend cannot run this ladder or GPTQ checkpoint. Use backend="transformers".')
+    return name, {} if nests and name != "transformers" else sources
 
 
-def is_checkpoint(model: str) -> bool:
-    """Whether `model` names a checkpoint's folder: whole, damaged or unfinished."""
-    folder = os.path.expanduser(model)
-    return bool(model) and any(os.path.exists(os.path.join(folder, file)) for file in (MANIFEST, ENDS, UNFINISHED))
+def _cpu_runs(source: Path) -> bool:
+    if not is_converted(source):
+        from telemath.quant.architecture import read_config
 
-
-def prefer(source: Path, checkpoint: Path) -> None:
-    """Let the model in `source` stand for `checkpoint`, for as long as both stay as they are."""
-    from telemath.quant.source import fingerprint
-    from telemath.quant.store import locked_entry, write_atomically
-
-    choice = {"folder": str(checkpoint), "model": fingerprint(source), "checkpoint": _stamp(checkpoint)}
-    with locked_entry(source) as entry:
-        write_atomically(entry / _PREFERRED, json.dumps(choice).encode())
-
-
-def _open(folder: Path) -> Backend:
-    from telemath.backends.cpu.backend import CpuBackend
-    from telemath.quant.checkpoint import open_checkpoint
-
-    return CpuBackend(open_checkpoint(folder))
-
-
-def _users_checkpoint(model: str) -> Path | None:
-    """The folder that `model` names, or that `prefer` chose for it. Such a folder is never changed."""
-    require_extra("local", *_NEEDED)
-    from telemath.quant.source import find_source, fingerprint
-    from telemath.quant.store import cache_entry
-
-    if is_checkpoint(model):
-        folder = Path(model).expanduser().resolve()
-        if (folder / UNFINISHED).exists() and not (folder / MANIFEST).exists():
-            raise CheckpointError(f"The checkpoint {folder} is unfinished. Run the same `telemath quantize` again.")
-        return folder
-
-    source = find_source(model)
-    pointer = cache_entry(source) / _PREFERRED
-    try:
-        choice = json.loads(pointer.read_bytes())
-        if (choice["model"], choice["checkpoint"]) == (fingerprint(source), _stamp(Path(choice["folder"]))):
-            return Path(choice["folder"])
-        cause = f"it or its calibrated checkpoint {choice['folder']} was changed, moved or deleted"
-    except FileNotFoundError:
-        return None
-    except (ValueError, KeyError, TypeError):
-        cause = f"{pointer} is damaged"
-    print(f"{model} stands for its instant checkpoint again: {cause}.", file=sys.stderr)
-    pointer.unlink(missing_ok=True)
-    return None
-
-
-def _stamp(checkpoint: Path) -> str | None:
-    from telemath.quant.checkpoint import checksum
-
-    return checksum(checkpoint / MANIFEST) if (checkpoint / MANIFEST).is_file() else None
-
-
-def _instant(model: str, advise: bool = True, suspect: bool = False) -> Path:
-    """The manifest is written last, so a folder without one is unfinished."""
-    from telemath.quant.checkpoint import open_checkpoint
-    from telemath.quant.source import find_source, fingerprint
-    from telemath.quant.store import cache_entry, locked_entry
-
-    source = find_source(model)
-    folder = cache_entry(source) / f"instant-{VERSION}-{fingerprint(source)}"
-    if (folder / MANIFEST).is_file() and not suspect:
-        return folder
-    with locked_entry(source):
-        if suspect:
-            try:
-                open_checkpoint(folder)  # another process may have rebuilt it meanwhile
-            except CheckpointError:
-                shutil.rmtree(folder, ignore_errors=True)
-        if not (folder / MANIFEST).is_file():
-            _convert(model, source, folder)
-            if advise:
-                print(
-                    f"Converted {model} by rounding. `telemath quantize {shlex.quote(model)} --out FOLDER` takes "
-                    "longer, and calibrates it for a lower error at 3 and 4 bits, which are the fast widths.",
-                    file=sys.stderr,
-                )
-    return folder
-
-
-def _convert(model: str, source: Path, folder: Path) -> None:
-    """Go on from what a killed conversion left, or start afresh if that cannot be used."""
-    require_extra("local", "torch")
-    from safetensors import SafetensorError
-
-    from telemath.backends.build import build_instant
-
-    for stale in set(folder.parent.glob("instant-*")) - {folder}:
-        shutil.rmtree(stale, ignore_errors=True)
-    if folder.exists():
         try:
-            return build_instant(model, source, folder)
-        except (CheckpointError, SafetensorError):
-            shutil.rmtree(folder)
-    folder.mkdir()
-    build_instant(model, source, folder)
+            read_config(source, gptq=True)
+        except UnsupportedError:
+            return False
+    return True

@@ -36,16 +36,11 @@ class Run:
     """How many of the last tokens need logits."""
 
 
-class Backend(Protocol):
-    """A loaded model. One thread at a time may call it."""
+class Runnable(Protocol):
+    """Weights that can be run. One thread at a time may call them."""
 
-    name: str
-    folder: Path
-    """Holds the tokenizer, the chat template and generation_config.json."""
-    widths: tuple[int, ...]
     context: int
     vocab_size: int
-    card: ErrorCard
 
     def new_cache(self) -> Cache: ...
 
@@ -55,5 +50,18 @@ class Backend(Protocol):
     def cache_bytes(self, caches: Iterable[Any], growth: Iterable[int] = ()) -> int:
         """Memory held by `caches` together, plus the most that appending each count of tokens in `growth` takes."""
 
+    def device_bytes(self) -> int | None:
+        """Free memory on the device that holds the caches; None if that is the machine's own."""
+
     def close(self) -> None:
-        """Stop the backend's threads."""
+        """Stop any threads."""
+
+
+class Backend(Runnable, Protocol):
+    """A loaded model."""
+
+    name: str
+    folder: Path
+    """Holds the tokenizer, the chat template and generation_config.json."""
+    widths: tuple[int, ...]
+    card: ErrorCard

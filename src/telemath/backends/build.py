@@ -1,10 +1,8 @@
 """Builds a whole checkpoint: weights, tokenizer, error card and manifest."""
 
-import shutil
 import sys
 from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,13 +10,17 @@ from rich.console import Console
 from rich.progress import track
 
 from telemath.backends.cpu.backend import Decoder
-from telemath.backends.measure import measure_card
+from telemath.backends.measure import Text, measure_card, shipped_text
+from telemath.card import ErrorCard, WidthError
 from telemath.errors import ModelError
 from telemath.quant import texts
+from telemath.quant.autogptq import quantization_of
 from telemath.quant.checkpoint import checksum, map_weights, write_manifest
 from telemath.quant.convert import PROGRESS, WIDTHS, Recipe, convert
 from telemath.quant.format import Manifest
 from telemath.quant.reference import Reference
+from telemath.quant.repack import repack
+from telemath.quant.source import save_tokenizer
 
 T = TypeVar("T")
 
@@ -27,36 +29,18 @@ def progress(items: Iterable[T], description: str, total: int | None = None) -> 
     return track(items, description, total, console=Console(file=sys.stderr))
 
 
-@dataclass(frozen=True)
-class Text:
-    """Token sequences to calibrate on, and others to measure the error card on."""
-
-    calibration: list[list[int]]
-    held_out: list[list[int]]
-    leads: list[int]
-    """For each held-out sequence, how many of its first tokens are a prompt, which the card does not count."""
-
-
-def shipped_text(tokenizer: Any) -> Text:
-    """The short conversations that we wrote."""
-    chats = texts.shipped("instant")
-    calibration, held_out = (
-        [texts.tokenize(tokenizer, chat) for chat in chats[use]] for use in ("calibration", "held_out")
-    )
-    leads = [len(texts.tokenize(tokenizer, chat[:-1])) for chat in chats["held_out"]]
-    return Text(calibration, held_out, leads)
-
-
 def build_instant(model: str, source: Path, folder: Path) -> None:
-    build(model, source, folder, Recipe(), shipped_text(texts.load_tokenizer(source)))
+    if settings := quantization_of(source):
+        _repack(model, source, folder, settings)
+    else:
+        build(model, source, folder, Recipe(), shipped_text(texts.load_tokenizer(source)))
 
 
 def build(model: str, source: Path, folder: Path, recipe: Recipe, text: Text, device: str = "cpu") -> Manifest:
     """Fill `folder`, going on from any layers that it already holds."""
-    reference, tokenizer = Reference(source, device), texts.load_tokenizer(source)
+    reference = Reference(source, device)
     shape = reference.architecture
-    if len(tokenizer) > shape.vocab_size:
-        raise ModelError(f"The tokenizer of {model} has {len(tokenizer)} tokens, but the model only {shape.vocab_size}")
+    _require_every_token(model, source, reference)
 
     parts, logits = convert(
         reference, folder, recipe, text.calibration, text.held_out, lambda layers: progress(layers, "Quantizing layers")
@@ -65,22 +49,29 @@ def build(model: str, source: Path, folder: Path, recipe: Recipe, text: Text, de
     with closing(Decoder(map_weights(folder, shape, WIDTHS, parts))) as decoder:
         card = measure_card(decoder, text.held_out, expected, progress(WIDTHS, "Measuring each width"))
 
-    saved = [Path(path) for path in tokenizer.save_pretrained(folder)]
-    saved += [shutil.copyfile(path, folder / path.name) for path in _configs(source) if path.is_file()]
-    files = [path for path in saved if path.is_file()] + [folder / name for name in parts]
-    manifest = Manifest(
-        source=model,
-        method=recipe.name,
-        architecture=shape,
-        widths=WIDTHS,
-        card=card,
-        parts=parts,
-        checksums={path.relative_to(folder).as_posix(): checksum(path) for path in files},
-    )
-    write_manifest(folder, manifest)
+    manifest = _finish(model, source, folder, method=recipe.name, architecture=shape, card=card, parts=parts)
     (folder / PROGRESS).unlink()
     return manifest
 
 
-def _configs(source: Path) -> list[Path]:
-    return [source / "config.json", source / "generation_config.json"]
+def _repack(model: str, source: Path, folder: Path, settings: dict[str, Any]) -> None:
+    """The result is one rung of a ladder, which measures a card of its own."""
+    reference = Reference(source, gptq=True)
+    _require_every_token(model, source, reference)
+    parts = repack(reference, settings, folder, lambda layers: progress(layers, "Repacking layers"))
+    card = ErrorCard(tokens=0, widths={settings["bits"]: WidthError(kl=0, top1=1)})
+    _finish(model, source, folder, method="gptq", architecture=reference.architecture, card=card, parts=parts)
+
+
+def _require_every_token(model: str, source: Path, reference: Reference) -> None:
+    tokenizer, size = texts.load_tokenizer(source), reference.architecture.vocab_size
+    if len(tokenizer) > size:
+        raise ModelError(f"The tokenizer of {model} has {len(tokenizer)} tokens, but the model only {size}")
+
+
+def _finish(model: str, source: Path, folder: Path, **fields: Any) -> Manifest:
+    files = save_tokenizer(texts.load_tokenizer(source), source, folder) + [folder / name for name in fields["parts"]]
+    checksums = {path.relative_to(folder).as_posix(): checksum(path) for path in files}
+    manifest = Manifest(source=model, widths=tuple(fields["card"].widths), checksums=checksums, **fields)
+    write_manifest(folder, manifest)
+    return manifest

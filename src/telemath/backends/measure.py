@@ -1,13 +1,35 @@
 """Measures a checkpoint against its unquantized model, on the kernels that will run it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from telemath.backends.base import Run
-from telemath.backends.cpu.backend import Decoder
+from telemath.backends.base import Run, Runnable
 from telemath.card import ErrorCard, WidthError
+from telemath.quant import texts
+
+
+@dataclass(frozen=True)
+class Text:
+    """Token sequences to calibrate on, and others to measure the error card on."""
+
+    calibration: list[list[int]]
+    held_out: list[list[int]]
+    leads: list[int]
+    """For each held-out sequence, how many of its first tokens are a prompt, which the card does not count."""
+
+
+def shipped_text(tokenizer: Any) -> Text:
+    """The short conversations that we wrote."""
+    chats = texts.shipped("instant")
+    calibration, held_out = (
+        [texts.tokenize(tokenizer, chat) for chat in chats[use]] for use in ("calibration", "held_out")
+    )
+    leads = [len(texts.tokenize(tokenizer, chat[:-1])) for chat in chats["held_out"]]
+    return Text(calibration, held_out, leads)
 
 
 def log_softmax(logits: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -22,7 +44,10 @@ def divergence(expected: NDArray[np.float32], logits: NDArray[np.float32]) -> ND
 
 
 def measure_card(
-    decoder: Decoder, sequences: Sequence[Sequence[int]], expected: Sequence[NDArray[np.float32]], widths: Iterable[int]
+    decoder: Runnable,
+    sequences: Sequence[Sequence[int]],
+    expected: Sequence[NDArray[np.float32]],
+    widths: Iterable[int],
 ) -> ErrorCard:
     """`expected` holds the unquantized logits of each sequence's last tokens, which are the ones that count."""
     errors = {}

@@ -11,7 +11,7 @@ from telemath.card import ErrorCard
 from telemath.engine.chat import load
 from telemath.errors import InputError, ModelError
 from telemath.evaluation import Result, evaluate, read_problems
-from telemath.lang.styles import DEFAULT_SHOTS, messages
+from telemath.lang.styles import messages
 from telemath.tsar.settings import AutoExit, AutoPrecision, read_saved
 
 NO_PROBES = AutoExit(tau_probe=1)
@@ -38,7 +38,7 @@ def calibrate(
     max_loss: float = 0.02,
     strict: bool = False,
     style: str = "telemathlang",
-    shots: int = DEFAULT_SHOTS,
+    shots: int | None = None,
     limit: int | None = None,
     max_tokens: int | None = None,
     replies: str | Path = ".telemath/evals",
@@ -61,7 +61,7 @@ def calibrate(
         raise InputError(f"max_loss is a share from 0 to below 1, such as 0.02 for two points, not {max_loss}")
     if out is not None:
         _check_destination(Path(out))
-    messages("", style, shots)  # These two refuse bad input before a model is loaded.
+    messages("", style, shots or 0)  # These two refuse bad input before a model is loaded.
     read_problems(data, None if limit is None else max(limit, 1))
 
     name, loaded = os.fspath(model), load(model)

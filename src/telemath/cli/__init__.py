@@ -8,6 +8,7 @@ from telemath.cli.bench import bench_command
 from telemath.cli.calibrate import calibrate_command
 from telemath.cli.entropy import entropy_command
 from telemath.cli.eval import eval_command
+from telemath.cli.finetune import finetune_command
 from telemath.cli.quantize import quantize_command
 from telemath.cli.solve import solve_command
 from telemath.cli.validate import validate_command
@@ -20,6 +21,7 @@ app.command("quantize")(quantize_command)
 app.command("calibrate")(calibrate_command)
 app.command("entropy")(entropy_command)
 app.command("eval")(eval_command)
+app.command("finetune")(finetune_command)
 app.command("bench")(bench_command)
 
 

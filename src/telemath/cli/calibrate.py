@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from telemath.engine import DEFAULT_MODEL
 from telemath.errors import InputError
-from telemath.lang.styles import DEFAULT_SHOTS, STYLES
+from telemath.lang.styles import STYLES
 
 if TYPE_CHECKING:
     from telemath.calibrate import Calibration, Trial
@@ -24,7 +24,7 @@ def calibrate_command(
     max_loss: Annotated[float, Option(help="The accuracy that may be lost: 0.02 is two points.")] = 0.02,
     strict: Annotated[bool, Option("--strict", help="Apply the limit to the loss's 95% upper bound.")] = False,
     style: Annotated[str, Option(help=f"One of {', '.join(STYLES)}.")] = "telemathlang",
-    shots: Annotated[int, Option(help="Worked problems in the prompt, 0 to 8.")] = DEFAULT_SHOTS,
+    shots: Annotated[int | None, Option(help="Worked problems, 0 to 8. By default 4, or 0 if fine-tuned.")] = None,
     limit: Annotated[int | None, Option(min=1, help="Take only the first problems of the file.")] = None,
     max_tokens: Annotated[int | None, Option(min=1, help="1024, or the context for a thinking model.")] = None,
     replies: Annotated[Path, Option(help="The folder in which replies are saved.")] = Path(".telemath/evals"),

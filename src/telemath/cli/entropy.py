@@ -59,6 +59,7 @@ def entropy_command(
 def _drawing(
     name: str, settings: dict[str, Any], question: str, free: bool, base: str | None, key: str | None
 ) -> Callable[[int], list["Sample"]]:
+    from telemath.dspy.lm import default_shots
     from telemath.entropy import Sample
     from telemath.entropy.fresh import AT_ONCE
     from telemath.evaluation.models import choose_model, is_hosted
@@ -70,7 +71,9 @@ def _drawing(
 
     def draw(count: int) -> list[Sample]:
         with ThreadPoolExecutor(AT_ONCE) as pool:
-            replies = pool.map(model.ask, [briefly if free else messages(question)] * count)
+            replies = pool.map(
+                model.ask, [briefly if free else messages(question, shots=default_shots(model.lm))] * count
+            )
             return [Sample.of_reply(reply.text, reply.cut_off) for reply in replies]
 
     return draw

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from telemath.lang.styles import DEFAULT_SHOTS, STYLES
+from telemath.lang.styles import STYLES
 
 if TYPE_CHECKING:
     from telemath.evaluation import Result
@@ -18,12 +18,14 @@ def eval_command(
     data: Annotated[Path, Option(help="CSV or JSON Lines, with the columns question and answer.")],
     model: Annotated[str, Option(help="A hub name or folder, or a hosted model such as openai/gpt-4o-mini.")],
     style: Annotated[str, Option(help=f"One of {', '.join(STYLES)}.")] = "telemathlang",
-    shots: Annotated[int, Option(help="Worked problems in the prompt, 0 to 8.")] = DEFAULT_SHOTS,
+    shots: Annotated[int | None, Option(help="Worked problems, 0 to 8. By default 4, or 0 if fine-tuned.")] = None,
     limit: Annotated[int | None, Option(help="Take only the first problems of the file.")] = None,
     max_tokens: Annotated[int | None, Option(help="Cut replies off here. By default, at the model's limit.")] = None,
     temperature: Annotated[float, Option(min=0)] = 0.0,
     precision: Annotated[str | None, Option(help="Local models: auto, a width in bits, or a preset.")] = None,
     checked: Annotated[bool, Option("--checked", help="Local models: enforce the syntax and the arithmetic.")] = False,
+    backend: Annotated[str | None, Option(help="Local models: auto, cpu, transformers or triton.")] = None,
+    device: Annotated[str | None, Option(help="Local models: a torch device, such as cuda.")] = None,
     hosted: Annotated[bool | None, Option("--hosted/--local", help="Where the model's name would mislead.")] = None,
     api_base: Annotated[str | None, Option(help="The address of an OpenAI-compatible server.")] = None,
     api_key: Annotated[str | None, Option(envvar="TELEMATH_API_KEY", help="The key for that server.")] = None,
@@ -43,6 +45,8 @@ def eval_command(
         "max_tokens": max_tokens,
         "precision": precision,
         "checked": checked or None,
+        "backend": backend,
+        "device": device,
     }
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())

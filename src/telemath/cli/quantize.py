@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from telemath.errors import InputError
+
 
 def quantize_command(
     model: Annotated[str, Argument(help="A hub name or a folder.")],
@@ -15,12 +17,22 @@ def quantize_command(
     ] = None,
     tokens: Annotated[int | None, Option(help="Tokens to calibrate on; 16,384 by default.")] = None,
     device: Annotated[str | None, Option(help="A torch device. By default a CUDA GPU, if there is one.")] = None,
+    kind: Annotated[str, Option("--format", help="nested, or gptq for a ladder of GPTQ checkpoints.")] = "nested",
+    width: Annotated[list[int] | None, Option(help="A rung of the ladder; repeat it. By default 8, 4 and 3.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the folder and the error card as JSON.")] = False,
 ) -> None:
     """Make a calibrated checkpoint, which the model's name then stands for. Run it again to resume."""
-    from telemath.quantize import DEFAULT_TOKENS, quantize
+    from telemath.quantize import DEFAULT_TOKENS, DEFAULT_WIDTHS, quantize, quantize_ladder
 
-    card = quantize(model, out, data=data, tokens=DEFAULT_TOKENS if tokens is None else tokens, device=device).card
+    tokens = DEFAULT_TOKENS if tokens is None else tokens
+    if kind == "gptq":
+        rungs = quantize_ladder(model, out, widths=width or DEFAULT_WIDTHS, data=data, tokens=tokens, device=device)
+        found = {"checkpoint": str(out), "rungs": {bits: str(folder) for bits, folder in rungs.items()}}
+        print(json.dumps(found) if as_json else f"Wrote {out}, with rungs of {', '.join(map(str, rungs))} bits.")
+        return
+    if kind != "nested" or width:
+        raise InputError("--format is nested or gptq, and only gptq takes --width: a nested checkpoint has them all")
+    card = quantize(model, out, data=data, tokens=tokens, device=device).card
     if as_json:
         print(json.dumps({"checkpoint": str(out), "card": card.model_dump()}))
         return

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from telemath.backends.spec import Spec
 from telemath.cli.reading import read_text
 from telemath.engine import DEFAULT_MODEL
 from telemath.errors import InputError, NoAnswerError
 from telemath.lang.solution import read_solution
-from telemath.lang.styles import DEFAULT_SHOTS, messages
+from telemath.lang.styles import demos, messages
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
@@ -24,12 +25,14 @@ if TYPE_CHECKING:
 
 def solve_command(
     question: Annotated[str, Argument(help="The question, or - to read it from standard input.")],
-    model: Annotated[str, Option(help="A hub name or a folder.")] = DEFAULT_MODEL,
+    model: Annotated[str, Option(help="A hub name, a folder, or a ladder as JSON.")] = DEFAULT_MODEL,
+    backend: Annotated[str, Option(help="auto, cpu, transformers or triton.")] = "auto",
+    device: Annotated[str | None, Option(help="A torch device, such as cuda.")] = None,
     precision: Annotated[str, Option(help="auto, a width in bits, a preset, JSON or a .json file.")] = "auto",
     early_exit: Annotated[str, Option(help="auto, none, a preset, JSON or a .json file.")] = "auto",
     checked: Annotated[bool, Option(help="Enforce the syntax, and have the engine do the arithmetic.")] = True,
     speculate: Annotated[bool, Option(help="Draft tokens ahead. The reply is the same either way.")] = True,
-    shots: Annotated[int, Option(help="Worked problems in the prompt, 0 to 8.")] = DEFAULT_SHOTS,
+    shots: Annotated[int | None, Option(help="Worked problems, 0 to 8. By default 4, or 0 if fine-tuned.")] = None,
     max_tokens: Annotated[int | None, Option(help="By default, the rest of the context.")] = None,
     temperature: Annotated[float, Option(help="0 is greedy.")] = 0.0,
     seed: Annotated[int | None, Option(help="Makes sampling repeatable.")] = None,
@@ -47,11 +50,14 @@ def solve_command(
         raise InputError("The question is empty.")
     sampling = {"temperature": temperature, "seed": seed, "max_tokens": max_tokens, "timeout": timeout}
     settings = Settings(precision=precision, early_exit=early_exit, checked=checked, speculate=speculate, **sampling)
-    request = Request([Message(**turn) for turn in messages(question, shots=shots)], settings)  # type: ignore[arg-type]
+    demos(shots=shots or 0)  # refuses a bad count before the model is loaded
+    loaded = load(str(Spec.of(model, backend, device)))
+    turns = messages(question, shots=loaded.shots if shots is None else shots)
+    request = Request([Message(**turn) for turn in turns], settings)  # type: ignore[arg-type]
     console = Console()
     if not console.is_terminal:
         console.width = sys.maxsize  # a file or a pipe gets each line whole
-    reply = load(model).complete(request) if as_json else _show(load(model).stream(request), console)
+    reply = loaded.complete(request) if as_json else _show(loaded.stream(request), console)
 
     cut_off = reply.finish_reason == "length"
     answer = read_solution(reply.content, cut_off).answer
@@ -60,7 +66,7 @@ def solve_command(
         raise NoAnswerError(f"No answer: the reply {cause}.")
     if as_json:
         result = {"answer": answer, "reasoning": reply.content, "thinking": reply.reasoning, "tsar": reply.tsar}
-        print(json.dumps({**result, "tokens": reply.usage.output_tokens}))
+        print(json.dumps({**result, "tokens": reply.usage.output_tokens, "backend": reply.backend}))
     else:
         console.print(f"{reply.usage.output_tokens} tokens, {view.summary(reply.tsar)}", style="dim", highlight=False)
         print(view.printable(answer))

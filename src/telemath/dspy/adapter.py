@@ -11,11 +11,13 @@ from dspy.lm15 import Message, Response
 from pydantic import BaseModel, ConfigDict
 
 from telemath.dspy.fields import Layout
-from telemath.dspy.lm import is_local
+from telemath.dspy.lm import default_shots, is_local
 from telemath.dspy.prompt import write_inputs, write_prefix
 from telemath.dspy.signature import REASONING
+from telemath.engine import chat
 from telemath.errors import NoAnswerError
 from telemath.lang.solution import CUT_OFF, keeping_the_first_reply, repair_request
+from telemath.lang.styles import DEFAULT_SHOTS
 
 Signature = type[dspy.Signature]
 Values = dict[str, Any]
@@ -28,7 +30,7 @@ class Options(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
-    shots: int
+    shots: int | None
     repair: bool
     checked: bool
 
@@ -58,11 +60,12 @@ class TeleMathLangAdapter(dspy.Adapter):
         self.native_response_types: list[type[dspy.Type]] = []  # Every output is read from the text.
         self.options = options
         self.hint = hint
+        self._shots = DEFAULT_SHOTS if options.shots is None else options.shots
 
     def __call__(
         self, lm: dspy.BaseLM, lm_kwargs: Values, signature: Signature, demos: list[Values], inputs: Values
     ) -> list[Values]:
-        config = self._config(lm, lm_kwargs, signature)
+        config = self._meet(lm, lm_kwargs, signature)
         attempts = super().__call__(lm, config, signature, demos, inputs)
         for index, first in enumerate(attempts):
             if first.faults and self.options.repair:
@@ -74,7 +77,9 @@ class TeleMathLangAdapter(dspy.Adapter):
     async def acall(
         self, lm: dspy.BaseLM, lm_kwargs: Values, signature: Signature, demos: list[Values], inputs: Values
     ) -> list[Values]:
-        config = self._config(lm, lm_kwargs, signature)
+        if is_local(lm):
+            await chat.aload(lm.model)
+        config = self._meet(lm, lm_kwargs, signature)
         attempts = await super().acall(lm, config, signature, demos, inputs)
         for index, first in enumerate(attempts):
             if first.faults and self.options.repair:
@@ -84,7 +89,7 @@ class TeleMathLangAdapter(dspy.Adapter):
         return _outputs(signature, attempts)
 
     def format(self, signature: Signature, demos: list[Values], inputs: Values) -> Prompt:
-        system, examples = write_prefix(signature, demos, self.options.shots)
+        system, examples = write_prefix(signature, demos, self._shots)
         turns = []
         for question, reply in examples:
             turns += [user_message(question), Message.assistant(reply)]
@@ -105,6 +110,12 @@ class TeleMathLangAdapter(dspy.Adapter):
     def _call_postprocess(self, signature: Signature, original: Signature, responses: list[Response]) -> list[_Attempt]:
         layout = Layout(signature)
         return [_read(layout, response_text(reply) or "", reply.finish_reason == "length") for reply in responses]
+
+    def _meet(self, lm: dspy.BaseLM, lm_kwargs: Values, signature: Signature) -> Values:
+        """Settle what depends on the model, and return its settings. An adapter serves one call."""
+        if self.options.shots is None:
+            self._shots = default_shots(lm)
+        return self._config(lm, lm_kwargs, signature)
 
     def _config(self, lm: dspy.BaseLM, lm_kwargs: Values, signature: Signature) -> Values:
         if not (self.options.checked and is_local(lm)):

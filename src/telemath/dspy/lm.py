@@ -1,6 +1,5 @@
 """The local engine as a DSPy language model."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from types import SimpleNamespace
@@ -12,17 +11,20 @@ from dspy.clients.requests import build_request
 from dspy.lm15 import Request
 from pydantic import BaseModel
 
+from telemath.backends.spec import BackendName, ModelArgument, Spec
 from telemath.dspy.lm_engine import CHECKPOINT, TIMEOUT, AsyncEngine, Engine
 from telemath.engine import DEFAULT_MODEL, chat
 from telemath.engine.chat import Settings
-from telemath.engine.chat.registry import canonical_name
 from telemath.engine.chat.settings import from_hosted
+from telemath.lang.styles import DEFAULT_SHOTS
 
 _HOST_OPTIONS = {"cache", "callbacks", "num_retries", "n", "rollout_id", "reasoning_effort", "response_format"}
 _MODEL_SETTINGS = ("precision", "early_exit", "speculate", "checked", "think")
 
 
-def local_lm(model: str | os.PathLike[str] = DEFAULT_MODEL, **settings: Any) -> "LocalLM":
+def local_lm(
+    model: ModelArgument = DEFAULT_MODEL, *, backend: BackendName = "auto", device: str | None = None, **settings: Any
+) -> "LocalLM":
     """A local model, run with TSAR, in place of a hosted `dspy.LM`.
 
         dspy.configure(lm=local_lm("HuggingFaceTB/SmolLM2-135M-Instruct", max_tokens=64))
@@ -37,12 +39,16 @@ def local_lm(model: str | os.PathLike[str] = DEFAULT_MODEL, **settings: Any) -> 
     valid = Settings(**from_hosted(settings))
     options = _as_options(valid.model_dump(mode="json", include=valid.model_fields_set))
     engines = _engines(options.pop("timeout", None))
-    return LocalLM(canonical_name(model), "chat", **engines, **host, **options)
+    return LocalLM(str(Spec.of(model, backend, device)), "chat", **engines, **host, **options)
 
 
 def is_local(lm: object) -> bool:
     """Whether `lm` runs on the local engine, and so takes settings such as `checked`."""
     return isinstance(lm, LocalLM)
+
+
+def default_shots(lm: dspy.BaseLM) -> int:
+    return chat.load(lm.model).shots if is_local(lm) else DEFAULT_SHOTS
 
 
 class LocalLM(dspy.LM):

@@ -184,7 +184,7 @@ def _ending(reply: Reply) -> dict[str, Any]:
             cache_read_tokens=usage.cached_tokens,
             reasoning_tokens=usage.reasoning_tokens,
         ),
-        "provider_data": {"tsar": reply.tsar},
+        "provider_data": {"tsar": reply.tsar, "backend": reply.backend},
     }
 
 

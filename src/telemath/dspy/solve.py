@@ -12,7 +12,7 @@ from telemath.dspy.fields import Layout
 from telemath.dspy.signature import REASONING, TeleMathLangSignature, with_reasoning
 from telemath.dspy.streaming import Relay
 from telemath.errors import InputError
-from telemath.lang.styles import DEFAULT_SHOTS, demos
+from telemath.lang.styles import demos
 
 _FORMAT = 1
 
@@ -22,7 +22,8 @@ class TeleMathLangSolve(dspy.Module):
 
     Args:
         signature: As for `dspy.ChainOfThought`. The prediction has its outputs, and the trace as `reasoning`.
-        shots: Built-in demos fill the prompt up to this many worked problems, 0 to 8.
+        shots: Built-in demos fill the prompt up to this many worked problems, 0 to 8. By default 4, or none for a
+            model from `telemath finetune`.
         repair: Ask once more, with the validator's feedback, after false arithmetic or a reply with no answer.
         checked: On a `local_lm`, have the engine enforce the syntax and do the arithmetic.
         config: For the model, such as `temperature`.
@@ -40,7 +41,7 @@ class TeleMathLangSolve(dspy.Module):
         self,
         signature: str | type[dspy.Signature] = TeleMathLangSignature,
         *,
-        shots: int = DEFAULT_SHOTS,
+        shots: int | None = None,
         repair: bool = True,
         checked: bool = True,
         **config: Any,
@@ -123,7 +124,7 @@ def _options(values: dict[str, Any]) -> Options:
         options = Options(**values)
     except ValidationError as error:
         raise InputError("; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())) from error
-    demos(shots=options.shots)  # Refuses a count that it cannot supply.
+    demos(shots=options.shots or 0)  # Refuses a count that it cannot supply.
     return options
 
 

@@ -78,11 +78,13 @@ class Runner:
 
 
 def _memory_budget(backend: Backend) -> int:
-    """TELEMATH_MEMORY_MB, or else half of what the machine or the container has left beside the weights."""
+    """TELEMATH_MEMORY_MB, or else half of what the GPU, the machine or the container has left beside the weights."""
     if wanted := os.environ.get("TELEMATH_MEMORY_MB"):
         if not wanted.isdecimal() or not int(wanted):
             raise InputError(f"TELEMATH_MEMORY_MB must be a positive whole number, not {wanted!r}")
         return int(wanted) << 20
+    if (free := backend.device_bytes()) is not None:
+        return free // 2
     limits = [text for path in map(Path, _CONTAINER_LIMITS) if path.is_file() and (text := path.read_text().strip())]
     available = min([psutil.virtual_memory().available, *(int(limit) for limit in limits if limit.isdecimal())])
     weights = sum(path.stat().st_size for path in backend.folder.glob("*.safetensors"))

@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,8 @@ class Problem:
     """Where the problem is in its file, from 1, as an editor or a spreadsheet numbers it."""
     question: str
     answer: str
+    solution: str = field(default="", compare=False)
+    """The worked solution before the answer, where the label has one, as in GSM8K."""
 
 
 def read_problems(path: str | Path, limit: int | None = None) -> list[Problem]:
@@ -70,7 +72,8 @@ def _problem(number: int, cells: list[tuple[str, Any]]) -> Problem:
             f"row {number} keeps its choices in a column of their own, which the model would not see. "
             "Write them into the question, and give the right letter as the answer."
         )
-    problem = Problem(number, column(*_QUESTION_COLUMNS), gold_answer(column("answer")))
+    question, label = column(*_QUESTION_COLUMNS), column("answer")
+    problem = Problem(number, question, gold_answer(label), label.rpartition("####")[0].strip())
     if not problem.question or not problem.answer:
         raise InputError(f"row {number} has no {'answer' if problem.question else 'question'}. Rows need {_NEEDED}.")
     if _SURROGATE.search(problem.question):

@@ -19,7 +19,7 @@ from telemath.engine.chat import load
 from telemath.errors import InputError, ModelError
 from telemath.evaluation.store import Reply
 
-_LOCAL_SETTINGS = ("precision", "early_exit", "speculate", "checked")
+_LOCAL_SETTINGS = ("precision", "early_exit", "speculate", "checked", "backend", "device")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,12 +59,12 @@ def choose_model(name: str, settings: dict[str, Any], hosted: bool | None, base:
 
 def is_hosted(name: str) -> bool:
     """Whether `name` is no folder, and DSPy knows its provider, as in "openai/gpt-4o-mini"."""
-    return not Path(name).exists() and select_backend(dspy.LM(name)).resolution is not None
+    return not (name.startswith("{") or Path(name).exists()) and select_backend(dspy.LM(name)).resolution is not None
 
 
 def _local(name: str, settings: Mapping[str, Any]) -> Model:
     lm = local_lm(name, cache=False, **settings)
-    weights = load(name).fingerprint  # A name can come to stand for other weights.
+    weights = load(lm.model).fingerprint  # A name can come to stand for other weights.
     return Model(lm, {"model": lm.model, **lm.kwargs, "weights": weights, "telemath": version("telemath")})
 
 

@@ -9,12 +9,13 @@ from typing import Any
 
 import dspy
 
+from telemath.dspy.lm import default_shots
 from telemath.errors import InputError, ModelError, TelemathError
 from telemath.evaluation.data import Problem, read_problems
 from telemath.evaluation.models import choose_model
 from telemath.evaluation.results import Result, Row, judge
 from telemath.evaluation.store import Key, Store
-from telemath.lang.styles import DEFAULT_SHOTS, messages
+from telemath.lang.styles import messages
 
 MAX_FAILURES_IN_A_ROW = 16
 
@@ -23,7 +24,7 @@ def evaluate(
     data: str | Path,
     model: str,
     style: str = "telemathlang",
-    shots: int = DEFAULT_SHOTS,
+    shots: int | None = None,
     *,
     limit: int | None = None,
     concurrency: int = 16,
@@ -52,10 +53,12 @@ def evaluate(
             raise InputError(f"{name} must be 1 or more, not {value}")
     if settings.get("checked") and style != "telemathlang":
         raise InputError(f"Checked decoding writes TeleMathLang, so it cannot run in the style {style!r}")
-    prompt = partial(messages, style=style, shots=shots)
-    template = prompt("{question}")
+    messages("", style, shots or 0)  # refuses a bad style or count before a model is loaded
     problems = _keyed(read_problems(data, limit))
     tested = choose_model(model, {"temperature": 0.0, **settings}, hosted, api_base, api_key)
+    shots = default_shots(tested.lm) if shots is None else shots
+    prompt = partial(messages, style=style, shots=shots)
+    template = prompt("{question}")
     store = Store(Path(out), {**tested.identity, "style": style, "shots": shots, "prompt": template}, fresh)
 
     missing = [key for key in problems if key not in store.replies]

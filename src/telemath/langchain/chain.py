@@ -21,27 +21,30 @@ _LOCAL_CONCURRENCY = 32
 
 
 def telemathlang_chain(
-    llm: Runnable[LanguageModelInput, Any], *, shots: int = DEFAULT_SHOTS, repair: bool = True, checked: bool = True
+    llm: Runnable[LanguageModelInput, Any], *, shots: int | None = None, repair: bool = True, checked: bool = True
 ) -> Runnable[Any, Solution]:
     """A chain that takes a question, or `{"question": ...}`, and gives a `Solution` or raises a `NoAnswerError`.
 
     Args:
         llm: Any chat model.
-        shots: Worked problems in the prompt, 0 to 8.
+        shots: Worked problems in the prompt, 0 to 8. By default 4, or none for a model from `telemath finetune`.
         repair: Ask once more, with the validator's feedback, after false arithmetic or a reply with no answer.
         checked: On a `ChatTSAR`, have the engine enforce the syntax and do the arithmetic.
     """
     if isinstance(llm, str):
         raise InputError(f"Expected a chat model, not its name. Try langchain.chat_models.init_chat_model({llm!r}).")
-    local = _is_local(llm)
+    local = _local_model(llm)
     if local and checked:
         llm = llm.bind(checked=True)
-    template = telemathlang_prompt(shots)
+    template = telemathlang_prompt(DEFAULT_SHOTS if shots is None else shots)
+    prompt: Runnable[Any, PromptValue] = template
+    if local and shots is None:
+        prompt = RunnableLambda(lambda _: telemathlang_prompt(local.default_shots), name="prompt")
     ask = llm | TeleMathLangOutputParser(require_answer=False)
     # A partial, since `entropy_runnable` can reach a model there, and not in a closure.
     solve: Runnable[Any, Solution] = RunnableLambda(partial(_solve, ask), name="solve")
     answer = solve if repair else llm | TeleMathLangOutputParser()
-    steps = RunnableLambda(_question, name="question") | template | answer
+    steps = RunnableLambda(_question, name="question") | prompt | answer
     chain = steps.with_types(input_type=template.input_schema, output_type=Solution)
     # A batch runs on threads, and the default of a few would leave the engine's own batch half empty.
     return chain.with_config(max_concurrency=_LOCAL_CONCURRENCY) if local else chain
@@ -61,10 +64,10 @@ def _question(given: Any) -> dict[str, str]:
     return {"question": str(text)}
 
 
-def _is_local(llm: Runnable[Any, Any]) -> bool:
+def _local_model(llm: Runnable[Any, Any]) -> ChatTSAR | None:
     while isinstance(llm, RunnableBindingBase):  # bind, with_config and with_retry
         llm = llm.bound
-    return isinstance(llm, ChatTSAR)
+    return llm if isinstance(llm, ChatTSAR) else None
 
 
 class _Repair:

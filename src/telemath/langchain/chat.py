@@ -1,6 +1,7 @@
 """The local engine as a LangChain chat model."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing, contextmanager
 from dataclasses import replace
@@ -15,6 +16,7 @@ from langchain_core.runnables.config import get_config_list
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ConfigDict, Field, SecretStr, model_validator
 
+from telemath.backends.spec import BackendName, Spec
 from telemath.engine import DEFAULT_MODEL, chat
 from telemath.engine.chat import Reply, Request, Settings, ToolCall
 from telemath.engine.chat.cancel import cancelled_together
@@ -52,7 +54,10 @@ class ChatTSAR(Settings, BaseChatModel):
     model_config = ConfigDict(frozen=False, extra="forbid")
 
     model: ModelName = DEFAULT_MODEL
-    """A hub name, a model folder, or a folder written by `telemath quantize`."""
+    """A hub name, a model folder, a folder written by `telemath quantize`, or a GPTQ checkpoint for each width."""
+    backend: BackendName = "auto"
+    device: str | None = None
+    """A torch device. Any but the CPU takes the transformers backend, unless `backend` says otherwise."""
     n: int = Field(default=1, ge=1)
     """How many samples `generate` returns for each prompt."""
     streaming: bool = False
@@ -68,11 +73,16 @@ class ChatTSAR(Settings, BaseChatModel):
 
     @property
     def model_name(self) -> str:
-        return self.model
+        return self.model if isinstance(self.model, str) else json.dumps(self.model)
+
+    @property
+    def default_shots(self) -> int:
+        """Worked problems that `telemathlang_chain` shows this model: none if it was fine-tuned. It loads the model."""
+        return chat.load(self._named()).shots
 
     def release(self) -> None:
         """Free the model, for every object that uses it. The next call loads it again."""
-        chat.release(self.model)
+        chat.release(self._named())
 
     def bind_tools(
         self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any
@@ -119,7 +129,7 @@ class ChatTSAR(Settings, BaseChatModel):
     def get_token_ids(self, text: str) -> list[int]:
         if self.custom_get_token_ids:
             return self.custom_get_token_ids(text)
-        return chat.load(self.model).template.encode(text)
+        return chat.load(self._named()).template.encode(text)
 
     def get_num_tokens_from_messages(self, messages: list[BaseMessage], tools: Sequence[Any] | None = None) -> int:
         """The length of the whole prompt, with the template's own tokens."""
@@ -167,10 +177,14 @@ class ChatTSAR(Settings, BaseChatModel):
     ) -> tuple[str, Request, int]:
         """The model, request and number of samples for a call, whose options override this object's."""
         options = self._options(stop, kwargs)
-        model, count = options.pop("model"), options.pop("n")
+        model, count = self._named(options.pop("model")), options.pop("n")
         if not isinstance(count, int) or count < 1:
             raise InputError(f"Invalid n: {count!r} is not a whole number from 1 up.")
         return model, to_request(messages, **options), count
+
+    def _named(self, model: Any = None) -> str:
+        """The engine's name for `model`, or for this object's own, where this object would run it."""
+        return str(Spec.of(model or self.model, self.backend, self.device))
 
     def _streamed_call(self, messages: list[BaseMessage], stop: list[str] | None, **kwargs: Any) -> tuple[str, Request]:
         model, request, count = self._call(messages, stop, **kwargs)
@@ -193,7 +207,7 @@ class ChatTSAR(Settings, BaseChatModel):
     async def _agenerate_with_cache(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        await chat.aload(kwargs.get("model") or self.model)  # the cache key needs it, and must not block the loop
+        await chat.aload(self._named(kwargs.get("model")))  # the cache key needs it, and must not block the loop
         return await BaseChatModel._agenerate_with_cache(self._cacheable(kwargs), messages, stop, run_manager, **kwargs)
 
     def _cacheable(self, kwargs: Mapping[str, Any]) -> "ChatTSAR":
@@ -219,13 +233,13 @@ class ChatTSAR(Settings, BaseChatModel):
             structured_output=True,
             temperature=True,
         )
-        if context := known_context(self.model):
+        if context := known_context(self._named()):
             profile["max_input_tokens"] = context
         return profile
 
     @property
     def _identifying_params(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include={"model", "n", *Settings.model_fields})
+        return self.model_dump(mode="json", include={"model", "backend", "device", "n", *Settings.model_fields})
 
     @property
     def _llm_type(self) -> str:

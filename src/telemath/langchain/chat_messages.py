@@ -120,7 +120,7 @@ def _to_message(message: BaseMessage) -> Message:
 
 def _metadata(reply: Reply, model: str) -> dict[str, Any]:
     usage = reply.usage
-    metadata = {"model_name": model, "finish_reason": reply.finish_reason, "tsar": reply.tsar}
+    metadata = {"model_name": model, "finish_reason": reply.finish_reason, "tsar": reply.tsar, "backend": reply.backend}
     if reply.logprobs is not None:
         metadata["logprobs"] = {"content": [_logprob(token) for token in reply.logprobs]}
     return {

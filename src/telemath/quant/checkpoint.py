@@ -202,7 +202,7 @@ def _block(
     inputs, matrices = {}, {}
     for source, names in layout.items():
         spec = part.inputs[source]
-        size = padded(shape.shape(names[0])[1], max(GROUP, spec.group))
+        size = padded(max(shape.shape(names[0])[1], spec.size), max(GROUP, spec.group))
         order = arrays.optional(f"{source}.permutation", np.int32, size)
         if size % spec.rotation or (order is not None and not np.array_equal(np.sort(order), np.arange(size))):
             raise ValueError(f"the rotation or permutation of {source} does not fit its {size} channels")

@@ -56,12 +56,12 @@ def convert(
         parts[layer_file(index)] = _layer(layer, methods).write(folder / layer_file(index))
         _save_progress(folder, parts, states)
 
-    parts[ENDS] = _ends(reference, states[: len(calibration)]).write(folder / ENDS)
+    parts[ENDS] = ends(reference, states[: len(calibration)]).write(folder / ENDS)
     return parts, [reference.logits(state).cpu().numpy() for state in states[len(calibration) :]]
 
 
 @dataclass
-class _File:
+class File:
     """The arrays and the description of one safetensors file, as they are gathered."""
 
     arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
@@ -70,14 +70,14 @@ class _File:
 
     def add_input(self, source: str, transform: Transform, norm: Tensor | None) -> None:
         self.inputs[source] = Input(group=GROUP, rotation=transform.rotation)
-        self.arrays[f"{source}.scales"] = _array(transform.scales)
+        self.arrays[f"{source}.scales"] = as_array(transform.scales)
         if norm is not None:
-            self.arrays[f"{source}.norm"] = _array(norm, GROUP)
+            self.arrays[f"{source}.norm"] = as_array(norm, GROUP)
 
     def add_matrix(self, name: str, quantized: Quantized, fewest_planes: int = 0) -> None:
         unit = float(quantized.scales.max()) / 1024  # keeps the scales well within the range of 16-bit floats
-        self.arrays[f"{name}.planes"] = pack(_array(quantized.codes, TILE))
-        self.arrays[f"{name}.scales"] = tiled(_array(quantized.scales / unit, TILE))
+        self.arrays[f"{name}.planes"] = pack(as_array(quantized.codes, TILE))
+        self.arrays[f"{name}.scales"] = tiled(as_array(quantized.scales / unit, TILE))
         levels = {width: quantized.levels[max(width, fewest_planes)] for width in WIDTHS}
         self.levels[name] = {width: old.model_copy(update={"step": old.step * unit}) for width, old in levels.items()}
 
@@ -90,8 +90,8 @@ def _watch(methods: Mapping[str, Rounding], source: str, inputs: Tensor) -> None
     methods[source].watch(inputs)
 
 
-def _layer(layer: Any, methods: dict[str, Rounding]) -> _File:
-    file, norms = _File(), {"attention": layer.input_layernorm.weight, "mlp": layer.post_attention_layernorm.weight}
+def _layer(layer: Any, methods: dict[str, Rounding]) -> File:
+    file, norms = File(), {"attention": layer.input_layernorm.weight, "mlp": layer.post_attention_layernorm.weight}
     for source, names in LAYER.items():
         method, modules = methods.pop(source), {name: linear(layer, name) for name in names}
         powers = [module.weight.square().mean(0) for module in modules.values()]
@@ -100,15 +100,17 @@ def _layer(layer: Any, methods: dict[str, Rounding]) -> _File:
         for name, module in modules.items():
             file.add_matrix(name, method.quantize(module.weight, transform))
             if module.bias is not None:
-                file.arrays[f"{name}.bias"] = _array(module.bias, TILE)
+                file.arrays[f"{name}.bias"] = as_array(module.bias, TILE)
     if hasattr(layer.self_attn, "q_norm"):
-        file.arrays["head_norms"] = _array(torch.stack([layer.self_attn.q_norm.weight, layer.self_attn.k_norm.weight]))
+        file.arrays["head_norms"] = as_array(
+            torch.stack([layer.self_attn.q_norm.weight, layer.self_attn.k_norm.weight])
+        )
     return file
 
 
-def _ends(reference: Reference, states: Sequence[Tensor]) -> _File:
+def ends(reference: Reference, states: Sequence[Tensor], fewest_planes: int = HEAD_PLANES) -> File:
     """The head never drops below 6 bits, where rounding is enough."""
-    file, method, norm = _File(), Rounding(), reference.final_norm()
+    file, method, norm = File(), Rounding(), reference.final_norm()
     for state in states:
         method.watch(norm(state))
     # Softmax ignores a shift of all logits, so the rows' common part need not be stored, nor add to their error.
@@ -117,19 +119,22 @@ def _ends(reference: Reference, states: Sequence[Tensor]) -> _File:
     chunks = [method.quantize(rows - mean, transform) for rows in reference.head()]
     head = Quantized(torch.cat([q.codes for q in chunks]), torch.cat([q.scales for q in chunks]), chunks[0].levels)
     file.add_input("final", transform, norm.get_parameter("weight"))
-    file.add_matrix("head", head, HEAD_PLANES)
+    file.add_matrix("head", head, fewest_planes)
 
     codes, scales = [], []
     for rows in reference.embeddings():
         groups = pad(rows, (0, -rows.shape[1] % GROUP)).reshape(len(rows), -1, GROUP)
         scales.append(groups.abs().amax(-1).clamp_min(1e-30) / 127)
         codes.append((groups / scales[-1][..., None]).round().to(torch.int8))
-    file.arrays["embeddings"], file.arrays["embeddings.scales"] = _array(torch.cat(codes)), _array(torch.cat(scales))
-    file.arrays["frequencies"] = _array(reference.frequencies)
+    file.arrays["embeddings"], file.arrays["embeddings.scales"] = (
+        as_array(torch.cat(codes)),
+        as_array(torch.cat(scales)),
+    )
+    file.arrays["frequencies"] = as_array(reference.frequencies)
     return file
 
 
-def _array(tensor: Tensor, multiple: int = 1) -> NDArray[Any]:
+def as_array(tensor: Tensor, multiple: int = 1) -> NDArray[Any]:
     """With zero rows added up to a multiple."""
     array = tensor.cpu().numpy()
     extra = padded(len(array), multiple) - len(array)

@@ -8,6 +8,8 @@ from telemath.card import ErrorCard
 
 VERSION = 1
 MANIFEST = "telemath.json"
+UNFINISHED = "unfinished.json"
+"""Marks a folder that a command is still filling, and says what with."""
 ENDS = "ends.safetensors"
 """The file with the embeddings, the rotary frequencies and the output head."""
 
@@ -61,6 +63,8 @@ class Input(_Record):
     group: int = Field(ge=UNIT)
     rotation: PositiveInt
     """The size of the Hadamard blocks; 1 for none."""
+    size: PositiveInt = 1
+    """The fewest channels that it is padded to."""
 
     @field_validator("group", "rotation")
     @classmethod
@@ -115,7 +119,7 @@ class Manifest(_Record):
     version: int = VERSION
     source: str
     """The model's name, as it was given."""
-    method: Literal["instant", "calibrated"]
+    method: Literal["instant", "calibrated", "gptq"]
     architecture: Architecture
     widths: tuple[int, ...] = Field(min_length=1)
     card: ErrorCard

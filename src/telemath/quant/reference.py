@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM
@@ -15,7 +16,7 @@ from telemath.quant.architecture import architecture_of, read_config
 from telemath.quant.format import LAYER
 from telemath.quant.source import weight_files
 
-_LINEAR = {name: f"self_attn.{name}_proj" for name in "qkvo"} | {
+LINEAR = {name: f"self_attn.{name}_proj" for name in "qkvo"} | {
     name: f"mlp.{name}_proj" for name in ("gate", "up", "down")
 }
 _EMBEDDINGS, _HEAD = "model.embed_tokens.weight", "lm_head.weight"
@@ -23,9 +24,10 @@ _ROWS = 4096  # of the embeddings or the head, read at once
 
 
 class Reference:
-    def __init__(self, folder: Path, device: str = "cpu") -> None:
+    def __init__(self, folder: Path, device: str = "cpu", gptq: bool = False) -> None:
+        """Of a `gptq` checkpoint, only the ends and `stored` tensors can be used."""
         self.device, self._files = device, {}
-        config = read_config(folder)
+        config = read_config(folder, gptq)
         for path in weight_files(folder):
             try:
                 with safe_open(path, "pt") as file:
@@ -81,9 +83,17 @@ class Reference:
         normal = self.final_norm()(state)
         return torch.cat([normal @ rows.T for rows in self.head()], dim=1)
 
+    def stored(self, name: str) -> NDArray[Any] | None:
+        """A tensor as it is in the files, with floats as float32."""
+        if name not in self._files:
+            return None
+        with safe_open(self._files[name], "pt") as file:
+            tensor = file.get_tensor(name)
+        return (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+
     def _load(self, empty: nn.Module, prefix: str) -> nn.Module:
         weights = {
-            name: self._read(f"{prefix}.{name}", tuple(tensor.shape)) for name, tensor in empty.state_dict().items()
+            name: self.read(f"{prefix}.{name}", tuple(tensor.shape)) for name, tensor in empty.state_dict().items()
         }
         module = deepcopy(empty)
         module.load_state_dict(weights, assign=True)
@@ -91,9 +101,9 @@ class Reference:
 
     def _rows(self, name: str) -> Iterator[Tensor]:
         shape = self.architecture.shape("head")
-        return (self._read(name, shape, slice(start, start + _ROWS)) for start in range(0, shape[0], _ROWS))
+        return (self.read(name, shape, slice(start, start + _ROWS)) for start in range(0, shape[0], _ROWS))
 
-    def _read(self, name: str, shape: tuple[int, ...], rows: slice = slice(None)) -> Tensor:
+    def read(self, name: str, shape: tuple[int, ...], rows: slice = slice(None)) -> Tensor:
         if name not in self._files:
             raise ModelError(f"The model's files have no tensor {name}")
         with safe_open(self._files[name], "pt") as file:  # closed at once, so that the mapping leaves memory
@@ -109,4 +119,4 @@ class Reference:
 
 
 def linear(layer: Any, matrix: str) -> Any:
-    return layer.get_submodule(_LINEAR[matrix])
+    return layer.get_submodule(LINEAR[matrix])

@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
@@ -11,7 +13,7 @@ from telemath.errors import ModelError
 _PATTERNS = [
     *("config.json", "generation_config.json", "model*.safetensors", "model.safetensors.index.json", "*.jinja"),
     *("tokenizer*", "*.model", "vocab.json", "merges.txt", "added_tokens.json", "special_tokens_map.json"),
-    "chat_template.json",
+    *("chat_template.json", "quantize_config.json", "gptq_model*.safetensors"),
 ]
 """The files that make a model. Results and notes beside them are neither downloaded nor fingerprinted."""
 _INDEX = "model.safetensors.index.json"
@@ -35,7 +37,9 @@ def find_source(model: str) -> Path:
 
 def weight_files(folder: Path) -> list[Path]:
     if not (folder / _INDEX).is_file():
-        return [folder / "model.safetensors"]
+        # AutoGPTQ named the file after its settings.
+        named = [*folder.glob("model.safetensors"), *sorted(folder.glob("gptq_model*.safetensors"))]
+        return named[:1] or [folder / "model.safetensors"]
     try:
         return [
             folder / name for name in sorted(set(json.loads((folder / _INDEX).read_bytes())["weight_map"].values()))
@@ -49,6 +53,14 @@ def fingerprint(folder: Path) -> str:
     files = {path for pattern in _PATTERNS for path in folder.glob(pattern)} | set(weight_files(folder))
     stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(files)]
     return xxhash.xxh3_64_hexdigest(json.dumps(stamps).encode())
+
+
+def save_tokenizer(tokenizer: Any, source: Path, folder: Path) -> list[Path]:
+    """With the configurations that say where a reply ends. Returns the files."""
+    saved = [Path(path) for path in tokenizer.save_pretrained(folder)]
+    configs = [path for name in ("config.json", "generation_config.json") if (path := source / name).is_file()]
+    saved += [shutil.copyfile(path, folder / path.name) for path in configs]
+    return [path for path in saved if path.is_file()]
 
 
 def _missing(folder: Path) -> str | None:

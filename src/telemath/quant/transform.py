@@ -44,12 +44,12 @@ class Transform:
 
     def _rotate(self, rows: Tensor) -> Tensor:
         """As a Kronecker product of two small matrices, which is far cheaper than one large one."""
-        inner, outer = (_hadamard(size).to(rows.device) for size in (32, self.rotation // 32))
+        inner, outer = (hadamard(size).to(rows.device) for size in (32, self.rotation // 32))
         return (outer @ (rows.reshape(-1, 32) @ inner).reshape(-1, len(outer), 32)).reshape(rows.shape)
 
 
 @cache
-def _hadamard(size: int) -> Tensor:
+def hadamard(size: int) -> Tensor:
     if size == 1:
         return torch.ones(1, 1)
-    return torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / math.sqrt(2), _hadamard(size // 2))
+    return torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / math.sqrt(2), hadamard(size // 2))

@@ -2,19 +2,21 @@
 
 import json
 import os
-from dataclasses import asdict
-from importlib.metadata import version
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from telemath import backends
-from telemath.backends import UNFINISHED
+from telemath.backends import converted
+from telemath.backends.device import usable_device
+from telemath.backends.spec import Spec
 from telemath.engine import chat
 from telemath.errors import InputError, require_extra
 from telemath.quant.format import MANIFEST, Manifest
 
 DEFAULT_TOKENS = 16_384
-_LOCK = ".lock"
+DEFAULT_WIDTHS = (8, 4, 3)
+_NEEDED = ("torch", "numba", "transformers", "filelock", "platformdirs")
 
 
 def quantize(
@@ -32,89 +34,67 @@ def quantize(
 
         card = quantize("HuggingFaceTB/SmolLM2-135M-Instruct", "smol-135m").card
     """
-    require_extra("local", "torch", "numba", "transformers", "filelock", "platformdirs")
-    from filelock import FileLock, Timeout
-
+    require_extra("local", *_NEEDED)
+    from telemath.backends.build import build
+    from telemath.backends.cpu.backend import CpuBackend
     from telemath.quant.architecture import read_config
-    from telemath.quant.source import find_source
-    from telemath.quantize.calibration import MIN_TOKENS
-
-    name, folder = os.fspath(model), Path(os.path.expanduser(out)).resolve()
-    if tokens < MIN_TOKENS:
-        raise InputError(f"Calibration needs at least {MIN_TOKENS} tokens, not {tokens}")
-    if backends.is_checkpoint(name):
-        raise InputError(f"{name} is already quantized. Give the model that it was made from.")
-    _require_unused(folder)
-    device, source = _device(device), find_source(name)
-    read_config(source)  # refuses a model that is not implemented, before anything is written
-
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(folder / _LOCK, timeout=0):
-            _require_unused(folder)
-            manifest = _fill(folder, name, source, None if data is None else os.fspath(data), tokens, device)
-            backends.prefer(source, folder)
-            (folder / UNFINISHED).unlink()
-    except Timeout:
-        raise InputError(f"Another process is writing to {folder}. Wait for it, or choose another folder.") from None
-    (folder / _LOCK).unlink(missing_ok=True)
-    chat.forget(name)
-    chat.forget(folder)
-    return manifest
-
-
-def _fill(folder: Path, model: str, source: Path, data: str | None, tokens: int, device: str) -> Manifest:
-    """Keep what an earlier call left only if it was made from the same model and text, by the same release."""
-    from telemath.backends.build import Text, build
     from telemath.quant.checkpoint import open_checkpoint
     from telemath.quant.convert import PROGRESS
     from telemath.quant.gptq import RECIPE
-    from telemath.quant.source import fingerprint
-    from telemath.quant.store import write_atomically
-    from telemath.quant.texts import load_tokenizer
-    from telemath.quantize.calibration import read_from, written_by
+    from telemath.quantize.job import Job
 
-    job = {"release": version("telemath"), "model": fingerprint(source), "tokens": tokens, "own_text": data is None}
-    earlier = _earlier_job(folder)
-    if data is not None:
-        text = read_from(data, load_tokenizer(source), tokens)
-    elif job.items() <= earlier.items():
-        text = Text(**earlier["text"])
-    else:
-        text = written_by(backends.load_instant(model, advise=False), tokens)
+    job, device = Job(model, out, data, tokens), usable_device(device)
+    read_config(job.source)  # refuses a model that is not implemented
 
-    if earlier != (current := {**job, "text": asdict(text)}):
+    def discard() -> None:
         for name in (MANIFEST, PROGRESS):
-            (folder / name).unlink(missing_ok=True)
-        write_atomically(folder / UNFINISHED, json.dumps(current).encode())
-    if not (folder / MANIFEST).exists():
-        return build(model, source, folder, RECIPE, text, device)
-    (folder / PROGRESS).unlink(missing_ok=True)
-    return open_checkpoint(folder).manifest
+            (job.folder / name).unlink(missing_ok=True)
+
+    with job.claimed():
+        text = job.text(lambda: CpuBackend(converted.open_instant(job.model, advise=False)), discard, format="nested")
+        if (job.folder / MANIFEST).exists():
+            (job.folder / PROGRESS).unlink(missing_ok=True)
+            manifest = open_checkpoint(job.folder).manifest
+        else:
+            manifest = build(job.model, job.source, job.folder, RECIPE, text, device)
+        converted.prefer(job.source, job.folder)
+    chat.forget(job.model)
+    return manifest
 
 
-def _earlier_job(folder: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads((folder / UNFINISHED).read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
-        return {}
+def quantize_ladder(
+    model: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    widths: Sequence[int] = DEFAULT_WIDTHS,
+    data: str | os.PathLike[str] | None = None,
+    tokens: int = DEFAULT_TOKENS,
+    device: str | None = None,
+) -> dict[int, Path]:
+    """Have gptqmodel make an ordinary GPTQ checkpoint for each width. The folder `out` then names the whole ladder."""
+    require_extra("local", *_NEEDED)
+    from telemath.backends.rungs import LADDER, LADDER_VERSION
+    from telemath.quant.autogptq import BITS
+    from telemath.quant.store import write_atomically
+    from telemath.quantize.job import Job
+    from telemath.quantize.rung import make_rung
 
+    if not widths or not set(widths) <= set(BITS):
+        raise InputError(f"GPTQ checkpoints have {', '.join(map(str, BITS))} bits, not {list(widths)}")
+    require_extra("gptq", "gptqmodel", "optimum")
+    job, device = Job(model, out, data, tokens), usable_device(device)
+    folders = {width: job.folder / f"{width}-bit" for width in BITS}
 
-def _require_unused(folder: Path) -> None:
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Choose a new folder.")
-    names = {path.name for path in folder.glob("[!.]*")}
-    if names and UNFINISHED not in names:
-        held = "already holds a checkpoint" if MANIFEST in names else "is not empty"
-        raise InputError(f"{folder} {held}. Choose a new folder.")
+    def discard() -> None:
+        for folder in folders.values():
+            shutil.rmtree(folder, ignore_errors=True)
 
-
-def _device(name: str | None) -> str:
-    import torch
-
-    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        torch.zeros(1, device=name).item()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"The device {name!r} cannot be used: {str(error).splitlines()[0]}") from None
-    return name
+    with job.claimed():
+        text = job.text(lambda: backends.load(str(Spec.of(job.model, device=device))), discard, format="gptq")
+        rungs = {width: folders[width] for width in sorted(widths)}
+        for width, folder in rungs.items():
+            if not folder.exists():
+                make_rung(job.source, folder, width, text.calibration, device)
+        listing = {"version": LADDER_VERSION, "rungs": {width: folder.name for width, folder in rungs.items()}}
+        write_atomically(job.folder / LADDER, json.dumps(listing).encode())
+    return rungs

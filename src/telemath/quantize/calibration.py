@@ -13,7 +13,8 @@ from typing import Any
 from jinja2 import TemplateError
 
 from telemath.backends.base import Backend
-from telemath.backends.build import Text, progress
+from telemath.backends.build import progress
+from telemath.backends.measure import Text
 from telemath.engine.job import Job
 from telemath.engine.runner import Runner
 from telemath.engine.vocabulary import Vocabulary

@@ -36,10 +36,10 @@ class Schedule:
 
 class Auto(Schedule):
     def __init__(self, settings: AutoPrecision, card: ErrorCard) -> None:
-        super().__init__(card.narrowest(settings.safe_kl))
+        super().__init__(card.safe if settings.safe_kl is None else card.narrowest(settings.safe_kl))
         self._settings = settings
         self._safe = self.width
-        self._floor = min(card.narrowest(settings.floor_kl), self._safe)
+        self._floor = min(card.floor if settings.floor_kl is None else card.narrowest(settings.floor_kl), self._safe)
         self._widths = [width for width in card.widths if self._floor <= width <= self._safe]
 
     def thought(self, progress: Progress) -> None:

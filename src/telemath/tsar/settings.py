@@ -49,10 +49,10 @@ class AutoPrecision(Settings):
     """Eq. 5 on a scale from 0, the floor, to 1, the safe width. Both come from the checkpoint's error card."""
 
     kind: Literal["auto"] = "auto"
-    safe_kl: NonNegativeFloat = 0.02
-    """The KL budget for the prompt and for everything that is not reasoning."""
-    floor_kl: NonNegativeFloat = 0.12
-    """The KL budget for routine reasoning."""
+    safe_kl: NonNegativeFloat | None = None
+    """The KL budget for the prompt and for everything that is not reasoning. None takes `ErrorCard.safe`."""
+    floor_kl: NonNegativeFloat | None = None
+    """The KL budget for routine reasoning. None takes `ErrorCard.floor`."""
     base: PerPhase = PerPhase(PD=-0.7, PF=0.5, SC=-0.7, SV=-0.2, CF=-0.7)
     alpha: NonNegativeFloat = 0.25
     beta: NonNegativeFloat = 2.0

@@ -1,7 +1,9 @@
 """Turns runs of tokens into batches of rows for the compiled decoder."""
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,8 @@ from telemath.backends.cpu.cache import PagedCache, aligned_zeros
 from telemath.backends.cpu.layout import MAX_ROWS, Batch
 from telemath.backends.cpu.plan import plan_model, plan_space
 from telemath.backends.cpu.threads import Team, thread_count
-from telemath.errors import InputError
+from telemath.backends.ladder import Ladder, home, settle
+from telemath.errors import InputError, ModelError
 from telemath.quant.checkpoint import Checkpoint, Weights
 from telemath.quant.format import TILE, UNIT, padded
 
@@ -39,6 +42,9 @@ class Decoder:
     def cache_bytes(self, caches: Iterable[PagedCache], growth: Iterable[int] = ()) -> int:
         held = {address for cache in caches for address in cache.addresses}
         return self._page_bytes * (len(held) + sum(-(-tokens // PAGE) + 1 for tokens in growth))
+
+    def device_bytes(self) -> None:
+        return None
 
     def close(self) -> None:
         self._finalizer()
@@ -94,3 +100,17 @@ class CpuBackend(Decoder):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint.weights)
         self.folder, self.card = checkpoint.folder, checkpoint.manifest.card
+
+
+def gptq_ladder(sources: Mapping[int, Path], repacked: Callable[[Path], Checkpoint]) -> Ladder:
+    """Every rung uses the widest one's embeddings and head, so the others' stay on disk."""
+    folder = home(sources, "cpu")
+    weights = {width: repacked(source).weights for width, source in sources.items()}
+    widest = weights[max(weights)]
+    head, rungs = widest.ends.matrices["head"], {}
+    for width, own in weights.items():
+        if own.architecture.model_dump(exclude={"context"}) != widest.architecture.model_dump(exclude={"context"}):
+            raise ModelError(f"{sources[width]} and {sources[max(sources)]} were not made from the same model")
+        ends = replace(widest.ends, matrices={"head": replace(head, levels={width: head.levels[max(weights)]})})
+        rungs[width] = Decoder(replace(widest, widths=own.widths, layers=own.layers, ends=ends))
+    return settle(Ladder("cpu", rungs), folder, sources[max(sources)])

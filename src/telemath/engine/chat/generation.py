@@ -37,7 +37,7 @@ class Generation:
             raise ContextError(f"The prompt has {len(prompt.tokens)} tokens, and the context holds {model.context}.")
         max_tokens = min(settings.max_tokens or room, room)
 
-        self._settings, self._vocabulary, self._emit = settings, vocabulary, emit
+        self._settings, self._vocabulary, self._emit, self._backend = settings, vocabulary, emit, backend.name
         self._unsent: list[Delta | ToolCall] = []
         self._logprobs: list[Logprob] | None = [] if settings.logprobs or settings.top_logprobs else None
         self._reader = Reader(request, thinking=prompt.thinking, emit=self._unsent.append)
@@ -91,6 +91,7 @@ class Generation:
             usage=Usage(len(self.job.prompt), len(outcome.tokens), outcome.cached_tokens, reader.reasoning_tokens),
             logprobs=self._logprobs,
             tsar=report,
+            backend=self._backend,
         )
 
     def _on_token(self, token: Token) -> None:

@@ -123,6 +123,8 @@ class Reply:
     logprobs: Sequence[Logprob] | None
     """If asked for: one for each generated token but the end-of-reply token."""
     tsar: Report
+    backend: str
+    """Which one ran: "cpu", "transformers" or "triton"."""
 
 
 Event = Delta | ToolCall | Reply

@@ -21,6 +21,7 @@ from telemath.engine.chat.template import Template
 from telemath.engine.job import Outcome
 from telemath.engine.runner import Runner
 from telemath.engine.vocabulary import Vocabulary
+from telemath.lang.tuning import recorded_shots
 
 _Piece = Delta | ToolCall | None  # None follows the last one
 
@@ -33,8 +34,11 @@ class Model:
         weakref.finalize(self, runner.close)  # each call in progress holds the model
         self.context = runner.backend.context
         self.template = Template(runner.vocabulary.tokenizer)
+        self.shots = recorded_shots(runner.backend.folder)
+        """How many built-in demos it gets by default."""
         files = [(file.name, file.stat().st_mtime_ns) for file in sorted(runner.backend.folder.iterdir())]
-        self.fingerprint = xxh3_64_hexdigest(ascii([version("telemath"), runner.backend.folder, files]).encode())
+        parts = [version("telemath"), runner.backend.name, runner.backend.folder, files]
+        self.fingerprint = xxh3_64_hexdigest(ascii(parts).encode())
         """Changes with the checkpoint and with the release, so that a cache on disk holds no stale reply."""
 
     @classmethod

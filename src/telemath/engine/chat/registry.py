@@ -13,7 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from telemath.errors import ModelError, require_extra
+from telemath.backends.spec import ModelArgument, Spec
+from telemath.errors import require_extra
 from telemath.quant.format import MANIFEST
 
 if TYPE_CHECKING:
@@ -24,9 +25,9 @@ _by_name: dict[str, Model] = {}
 _lock = threading.Lock()
 
 
-def load(model: str | os.PathLike[str]) -> Model:
-    """The loaded `model`, a hub name or a folder. The first call loads it, and converts it if need be."""
-    name = canonical_name(model)
+def load(model: ModelArgument) -> Model:
+    """The loaded `model`, a hub name, a folder or a ladder. The first call loads it, and converts it if need be."""
+    name = str(Spec.of(model))
     if loaded := _by_name.get(name):
         return loaded
     require_extra("local", "llguidance", "transformers", "xxhash")
@@ -34,32 +35,32 @@ def load(model: str | os.PathLike[str]) -> Model:
     from telemath.engine.chat.model import Model
 
     with _lock:
-        folder = os.path.realpath(backends.locate(name))
+        folder = backends.identity(name)
         if folder not in _by_folder:
             _by_folder[folder] = Model.start(backends.load(name))
         _by_name[name] = _by_folder[folder]
         return _by_name[name]
 
 
-async def aload(model: str | os.PathLike[str]) -> Model:
+async def aload(model: ModelArgument) -> Model:
     """`load`, without blocking the event loop."""
-    return _by_name.get(canonical_name(model)) or await asyncio.to_thread(load, model)
+    return _by_name.get(str(Spec.of(model))) or await asyncio.to_thread(load, model)
 
 
-def release(model: str | os.PathLike[str] | None = None) -> None:
+def release(model: ModelArgument | None = None) -> None:
     """Free `model`, or every model. Requests in progress fail, and the next request loads it again."""
     for loaded in _remove(model):
         loaded.runner.close()
 
 
-def forget(model: str | os.PathLike[str]) -> None:
+def forget(model: ModelArgument) -> None:
     """`model` now stands for other weights. Requests in progress finish on the old ones, which are then freed."""
     _remove(model)
 
 
-def known_context(model: str) -> int | None:
+def known_context(model: ModelArgument) -> int | None:
     """The model's context length, if it can be had without loading or downloading anything."""
-    name = canonical_name(model)
+    name = str(Spec.of(model))
     if loaded := _by_name.get(name):
         return loaded.context
     with suppress(ImportError, OSError, ValueError):  # loading the model will say what is wrong with it
@@ -77,21 +78,13 @@ def known_context(model: str) -> int | None:
     return None
 
 
-def canonical_name(model: str | os.PathLike[str]) -> str:
-    """A hub name as it is, and a folder by a path that outlasts a change of directory."""
-    if not isinstance(model, str | os.PathLike):
-        raise ModelError(f"A model is given by its hub name or its folder, not as {type(model).__name__}.")
-    path = os.path.expanduser(model)
-    return os.path.abspath(path) if os.path.isdir(path) else os.fspath(model)
-
-
-def _remove(model: str | os.PathLike[str] | None) -> set[Model]:
+def _remove(model: ModelArgument | None) -> set[Model]:
     """Take `model`, or every model, out of the registry under all its names."""
     with _lock:
         if model is None:
             removed = set(_by_folder.values())
         else:
-            name = canonical_name(model)
+            name = str(Spec.of(model))
             removed = {loaded for loaded in (_by_name.get(name), _by_folder.get(os.path.realpath(name))) if loaded}
         for index in (_by_name, _by_folder):
             for key in [key for key, loaded in index.items() if loaded in removed]:

@@ -11,9 +11,10 @@ from telemath.errors import InputError
 from telemath.sampling import Sampling
 from telemath.tsar.settings import EarlyExit, Precision
 
-ModelName = Annotated[
+_Name = Annotated[
     str, Field(min_length=1), BeforeValidator(lambda name: os.fspath(name) if isinstance(name, os.PathLike) else name)
 ]
+ModelName = _Name | dict[int, _Name]
 
 _HOSTED_NAMES = {
     "model_name": "model",

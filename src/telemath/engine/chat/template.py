@@ -15,6 +15,8 @@ from telemath.errors import InputError, ModelError
 from telemath.tsar.text import END_THINK, THINK
 
 _QUESTION = Message("user", "?")
+_CONTINUE = "{{ messages | map(attribute='content') | join('\\n\\n') }}"
+"""For a base model, which has no template: it goes on from the messages' text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +31,8 @@ class Template:
 
     def __init__(self, tokenizer: Any) -> None:
         if not tokenizer.chat_template:
-            raise ModelError("The model has no chat template. Use its instruction-tuned version.")
+            starts = tokenizer.encode("")[:1] == [tokenizer.bos_token_id]
+            tokenizer.chat_template = "{{ bos_token }}" * starts + _CONTINUE
         self._tokenizer = tokenizer
         self._literal = LiteralText(tokenizer.backend_tokenizer)
         if "a question" not in self._render([Message("user", "a question")]):
