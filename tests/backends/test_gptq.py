@@ -93,7 +93,7 @@ def test_both_hosts_take_a_ladder(ladder):
     lm = local_lm(ladder, max_tokens=6, cache=False)
     assert lm("Hello") == [reply.text]
     lm("Hello", precision=4)
-    assert lm.history[-1]["response"][0].provider_data["tsar"]["mean_bits"] == 4
+    assert lm.history[-1]["response"].provider_data["tsar"]["mean_bits"] == 4
     lm.release()
 
 

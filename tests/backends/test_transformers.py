@@ -39,7 +39,7 @@ def test_batched_and_drafted_replies_match_generate(tmp_path, kind, fields):
     from telemath.engine.chat import Message, Request, load, release
     from telemath.engine.job import Job
 
-    folder = save_model(tmp_path, kind, tie_word_embeddings=False, **fields)
+    folder = save_model(tmp_path, kind, tie_word_embeddings=False, vocab_size=258, **fields)
     model = load(folder)
     prompts = [model.template.prompt(Request([Message("user", prompt)])).tokens for prompt in PROMPTS]
     futures = [model.runner.submit(Job(prompt, 16, 24)) for prompt in prompts]

@@ -39,7 +39,7 @@ def save_model(folder, kind="llama", seed=0, shard_size="1GB", dtype=torch.float
         weights.normal_(generator=generator)
         if "norm" in name:
             weights.mul_(0.25).add_(1)
-        elif "bias" in name:
+        elif weights.ndim == 1:
             weights.mul_(0.3)
         else:
             weights.mul_((2 if "embed" in name or "head" in name else 1) / weights.shape[1] ** 0.5)

@@ -51,7 +51,7 @@ def require_one_model(sources: Mapping[int, Path]) -> None:
 def _unquantized(source: Path) -> dict[str, Any]:
     from safetensors import SafetensorError, safe_open
 
-    tensors = {}
+    tensors: dict[str, Any] = {}
     for path in weight_files(source):
         try:
             with safe_open(path, "pt") as file:

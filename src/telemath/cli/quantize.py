@@ -37,5 +37,5 @@ def quantize_command(
         print(json.dumps({"checkpoint": str(out), "card": card.model_dump()}))
         return
     print(f"Wrote {out}. Error against the unquantized model, on {card.tokens} held-out tokens:\nbits      KL  top-1")
-    for width, error in card.widths.items():
-        print(f"{width:4} {error.kl:7.4f} {error.top1:6.1%}")
+    for bits, error in card.widths.items():
+        print(f"{bits:4} {error.kl:7.4f} {error.top1:6.1%}")

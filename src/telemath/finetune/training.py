@@ -40,7 +40,7 @@ def trainer(
         max_length=None,  # a solution that is cut would teach the model to stop without an answer
         use_cpu=on_cpu,
         bf16=device == "cuda" and torch.cuda.is_bf16_supported(),
-        gradient_checkpointing=not on_cpu,
+        activation_checkpointing=not on_cpu,
         dataloader_pin_memory=device == "cuda",
         save_steps=_SAVE_STEPS,
         save_total_limit=1,

@@ -77,7 +77,7 @@ def read_matrix(
     if format_of(settings) == "gptq_v2":
         points = _fields(zeros, bits)
     elif bits == 3:
-        points = _fields(zeros, bits) + 1 & 7
+        points = (_fields(zeros, bits) + 1 & 7).astype(np.uint8)
     else:  # the ones were taken off whole words, so a zero point of 0 has borrowed from its neighbour
         points = _fields(zeros + np.uint32(0xFFFFFFFF // ((1 << bits) - 1)), bits)
     return GptqMatrix(bits, _fields(words, bits)[:inputs], scales, points[:outputs].T, groups)

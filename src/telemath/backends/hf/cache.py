@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -38,6 +39,11 @@ class KeyValues:
             self.tensors, self.borrowed = [tensor[:, :, : self.length].clone() for tensor in self.tensors], False
 
 
+def tensors_of(cache: Any) -> list[Tensor]:
+    """Those of a transformers cache, in the order of `KeyValues.tensors`."""
+    return [each for layer in cache.layers for each in (layer.keys, layer.values)]
+
+
 def gather(caches: Sequence[KeyValues]) -> DynamicCache:
     """One batch, padded on the left. It is made without the model's config, so sliding layers keep every token too."""
     batch, longest = DynamicCache(), max(caches, key=len)
@@ -53,7 +59,7 @@ def gather(caches: Sequence[KeyValues]) -> DynamicCache:
 
 def scatter(batch: DynamicCache, caches: Sequence[KeyValues], counts: Sequence[int]) -> None:
     """Hand each sequence its row of the batch, which has grown by its count of tokens and then by padding."""
-    tensors, past = [each for layer in batch.layers for each in (layer.keys, layer.values)], max(map(len, caches))
+    tensors, past = tensors_of(batch), max(map(len, caches))
     for row, (cache, count) in enumerate(zip(caches, counts, strict=True)):
         views = [tensor[row : row + 1, :, past - cache.length : past + count] for tensor in tensors]
         cache.tensors = [view.clone() for view in views] if len(caches) > 1 else views  # a view keeps the batch alive

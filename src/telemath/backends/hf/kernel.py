@@ -49,7 +49,7 @@ def nested_product(
             offset += tl.load(offsets + table, inside, 0).to(tl.float32)
         weights = codes.to(tl.float32) * scale[:, :, None, None] + offset[:, :, None, None]
 
-        column = (start * _UNIT + tl.arange(0, UNITS * _UNIT))[:, None]
+        column = (tl.arange(0, UNITS * _UNIT) + start * _UNIT)[:, None]
         inputs = tl.load(x + row[None, :] * INPUTS + column, (row[None, :] < rows) & (column < INPUTS), 0)
         total = tl.dot(tl.reshape(weights, (_TILE, UNITS * _UNIT)).to(inputs.dtype), inputs, total)
 

@@ -58,7 +58,7 @@ class Pretrained:
         batches: dict[int, dict[int, Run]] = {}  # of runs that are about as long, so that little is padding
         for index, run in enumerate(runs):
             batches.setdefault((len(run.tokens) // (SIZES[-1] + 1)).bit_length(), {})[index] = run
-        found = {}
+        found: dict[int, Tensor] = {}
         for batch in batches.values():
             found |= dict(zip(batch, self._pass(list(batch.values())), strict=True))
         return [self._wanted(found[index], run) for index, run in enumerate(runs)]

@@ -90,9 +90,8 @@ class _Builder:
         with torch.device("meta"):
             model = AutoModelForCausalLM.from_config(self._config)
         body, size = model.model, weights.architecture.hidden_size
-        body.embed_tokens = _Embedding(
-            *map(self._upload, (weights.embeddings, weights.embedding_scales)), size, self._dtype
-        )
+        codes, scales = self._upload(weights.embeddings), self._upload(weights.embedding_scales)
+        body.embed_tokens = _Embedding(codes, scales, size, self._dtype)
         body.rotary_emb = type(body.rotary_emb)(self._config).to(self._device)
         for layer, block in zip(body.layers, weights.layers, strict=True):
             self._fill(layer, block, width)

@@ -50,7 +50,8 @@ def load_pretrained(sources: Mapping[int, Path], device: str | None) -> Ladder:
 def _load(source: Path, device: str, dtype: Any) -> Any:
     options = {"dtype": dtype, "device_map": {"": device}, "use_safetensors": True, "trust_remote_code": False}
     with _explained(f"transformers cannot load {source}"):
-        model, report = AutoModelForCausalLM.from_pretrained(source, output_loading_info=True, **options)
+        loaded: Any = AutoModelForCausalLM.from_pretrained(source, output_loading_info=True, **options)
+    model, report = loaded
     if report["missing_keys"]:  # transformers would make them up
         raise ModelError(f"The files in {source} have no tensor {min(report['missing_keys'])}")
     return model

@@ -9,7 +9,7 @@ from torch import Tensor
 from transformers import StaticCache
 
 from telemath.backends.base import Run
-from telemath.backends.hf.cache import KeyValues
+from telemath.backends.hf.cache import KeyValues, tensors_of
 
 SIZES = (1, 4, 12)
 """A step is padded to one of these numbers of tokens, since each is compiled apart."""
@@ -20,7 +20,8 @@ class Slot:
     """Lends its buffers to one sequence at a time, at any width."""
 
     def __init__(self, config: Any) -> None:
-        self._config, self._cache, self._capacity = config, StaticCache(config, 1), 0
+        self._config, self._capacity = config, 0
+        self._cache: Any = None
         self._owner: Callable[[], KeyValues | None] = lambda: None
         self._filled = 0
 
@@ -28,7 +29,7 @@ class Slot:
         """The logits of all of the run's tokens."""
         cache, count = run.cache, len(run.tokens)
         size = next(size for size in SIZES if size >= count)
-        if self._owner() is not cache or not cache.borrowed or len(cache) + size > self._capacity:
+        if not cache.borrowed or len(cache) + size > self._capacity:
             self._lend(cache)
         if self._filled != len(cache):
             for layer in self._cache.layers:
@@ -47,7 +48,7 @@ class Slot:
             self._cache = StaticCache(self._config, self._capacity)
             for layer, keys, values in zip(self._cache.layers, cache.tensors[::2], cache.tensors[1::2], strict=True):
                 layer.lazy_initialization(keys, values)
-        buffers = [each for layer in self._cache.layers for each in (layer.keys, layer.values)]
+        buffers = tensors_of(self._cache)
         for buffer, tensor in zip(buffers, cache.tensors, strict=True):
             buffer[:, :, : len(cache)] = tensor[:, :, : len(cache)]
         cache.tensors, cache.borrowed = buffers, True
