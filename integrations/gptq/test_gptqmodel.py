@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
+import torch
 
 from telemath import backends
 from telemath.backends.measure import divergence
@@ -35,12 +36,12 @@ def ladder(tmp_path_factory):
     [
         (2, {"sym": False, "group_size": 32}),
         (2, {"format": "gptq_v2", "group_size": 16}),
-        (3, {"sym": False, "desc_act": True, "act_group_aware": False}),
+        (3, {"sym": False, "desc_act": True}),
         (3, {"sym": False, "format": "gptq_v2", "group_size": -1}),
-        (4, {"sym": False, "desc_act": True, "act_group_aware": False, "group_size": 16}),
+        (4, {"sym": False, "desc_act": True, "group_size": 16}),
         (4, {"format": "gptq_v2", "group_size": 128}),
         (8, {"sym": False, "group_size": -1}),
-        (8, {"format": "gptq_v2", "desc_act": True, "act_group_aware": False}),
+        (8, {"format": "gptq_v2", "desc_act": True}),
     ],
 )
 def test_our_reader_gives_its_weights(tmp_path, model_cache, bits, options):
@@ -48,8 +49,10 @@ def test_our_reader_gives_its_weights(tmp_path, model_cache, bits, options):
 
     sizes = {"hidden_size": 128, "intermediate_size": 256, "num_attention_heads": 4, "num_hidden_layers": 1}
     model, folder = save_model(tmp_path / "model", **sizes), tmp_path / "gptq"
-    make_rung(model, folder, bits, [random_tokens(256, seed) for seed in range(4)], "cpu", **options)
-    theirs, files = GPTQModel.load(str(folder), device="cpu", backend="gptq_torch").model, Reference(folder, gptq=True)
+    text = [random_tokens(256, seed) for seed in range(2)]
+    make_rung(model, folder, bits, text, "cpu", act_group_aware=False, **options)
+    theirs = GPTQModel.load(str(folder), device="cpu", backend="gptq_torch", dtype=torch.float16).model
+    files = Reference(folder, gptq=True)
     layers = {name: layer for name, layer in theirs.named_modules() if hasattr(layer, "qweight")}
     assert len(layers) == 7
     for name, layer in layers.items():

@@ -1,5 +1,6 @@
 """The `telemath` command. Each subcommand is a module that imports heavy libraries only when it runs."""
 
+import io
 import sys
 
 import typer
@@ -31,6 +32,8 @@ def _root() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that cannot encode a model's text
     try:
         app()
     except (TelemathError, OSError) as error:

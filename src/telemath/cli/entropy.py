@@ -92,7 +92,7 @@ def _read(paths: list[str]) -> list[str]:
 
 
 def _responses(text: str, suffix: str) -> list[str]:
-    from telemath.evaluation.data import json_items
+    from telemath.json_rows import json_items
     from telemath.lang.keywords import keyword_of
 
     if suffix in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(("{", "[", '"')):

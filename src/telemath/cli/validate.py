@@ -44,6 +44,5 @@ def _print_report(name: str, report: validator.Report) -> None:
 
 
 def _printable(text: str) -> str:
-    """`text` with characters spelled out if they could drive the terminal, or if its encoding lacks them."""
-    text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
-    return text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+    """`text` with characters spelled out if they could drive the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

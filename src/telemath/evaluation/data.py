@@ -2,15 +2,15 @@
 
 import csv
 import io
-import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from telemath.errors import InputError
+from telemath.json_rows import Row, json_rows
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 20
@@ -18,9 +18,6 @@ _QUESTION_COLUMNS = ("question", "problem")
 _NEEDED = "the columns 'question' (or 'problem') and 'answer'"
 _REGIONAL_NUMBER = re.compile(r"-?\d[\d.]*,\d+|-?[1-9]\d{0,2}(\.\d{3})+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-_Row = tuple[int, list[tuple[str, Any]]]
-"""A row's number in its file, and its (column, value) pairs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,33 +82,7 @@ def _column_name(cell: str) -> str:
     return cell.strip().casefold()
 
 
-def json_rows(text: str) -> Iterator[_Row]:
-    """One object a line, or one array of objects."""
-    for number, item in json_items(text):
-        if not isinstance(item, dict):
-            raise InputError(f"row {number} is not a JSON object")
-        yield number, list(item.items())
-
-
-def json_items(text: str) -> Iterable[tuple[int, Any]]:
-    """The values of an array, or one a line, each with its number."""
-    if text.lstrip().startswith("["):
-        return enumerate(_json(text, first_line=1), 1)
-    # Not splitlines(), which also splits at separators that JSON strings may hold.
-    return ((number, _json(line, number)) for number, line in enumerate(text.split("\n"), 1) if line.strip())
-
-
-def _json(text: str, first_line: int) -> Any:
-    """Numbers stay as they were written, and NaN is a missing value."""
-    try:
-        return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda name: None)
-    except json.JSONDecodeError as error:
-        raise InputError(f"row {first_line + error.lineno - 1} is not valid JSON: {error.msg}") from error
-    except RecursionError as error:
-        raise InputError(f"row {first_line} is nested too deeply") from error
-
-
-def _table_rows(text: str) -> Iterator[_Row]:
+def _table_rows(text: str) -> Iterator[Row]:
     separator, header_row, header = _find_header(text)
     names = [_column_name(cell) for cell in header]
     width = max(index for index, name in enumerate(names, 1) if name)

@@ -19,7 +19,7 @@ from telemath.engine.job import Job
 from telemath.engine.runner import Runner
 from telemath.engine.vocabulary import Vocabulary
 from telemath.errors import InputError, require_extra
-from telemath.evaluation.data import json_rows
+from telemath.json_rows import json_rows
 from telemath.quant import texts
 from telemath.sampling import Sampling
 
