@@ -127,7 +127,7 @@ def test_an_unknown_model_gives_one_line(monkeypatch, name, message):
         ({"model_type": "gemma2"}, "model_type = 'gemma2'"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ({"auto_map": {"AutoModelForCausalLM": "code.Model"}}, "auto_map"),
-        ({"quantization_config": {"quant_method": "awq"}}, "quantization_config"),
+        ({"quantization_config": {"quant_method": "awq"}}, "quant_method = 'awq'"),
         ({"hidden_act": "gelu"}, "hidden_act = 'gelu'"),
         ({"is_causal": False}, "is_causal"),
         ({"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}}, "rope_type = 'dynamic'"),

@@ -108,6 +108,7 @@ def _stamp(checkpoint: Path) -> str | None:
 
 def _instant(model: str, advise: bool = True, suspect: bool = False) -> Path:
     """The manifest is written last, so a folder without one is unfinished."""
+    from telemath.quant.autogptq import quantization_of
     from telemath.quant.checkpoint import open_checkpoint
     from telemath.quant.source import find_source
     from telemath.quant.store import locked_entry
@@ -124,7 +125,7 @@ def _instant(model: str, advise: bool = True, suspect: bool = False) -> Path:
                 shutil.rmtree(folder, ignore_errors=True)
         if not (folder / MANIFEST).is_file():
             _convert(model, source, folder)
-            if advise:
+            if advise and not quantization_of(source):
                 print(
                     f"Converted {model} by rounding. `telemath quantize {shlex.quote(model)} --out FOLDER` takes "
                     "longer, and calibrates it for a lower error at 3 and 4 bits, which are the fast widths.",
