@@ -1,6 +1,7 @@
 """Loading, releasing, cancelling and exiting."""
 
 import asyncio
+import itertools
 import shutil
 import signal
 import subprocess
@@ -120,9 +121,12 @@ async def test_a_timeout_stops_its_request(held, streaming, asynchronous):
 def test_ctrl_c_stops_a_request_or_a_batch(held, count):
     def interrupt():
         held.started.wait()
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        while not all(job.cancelled for job in held.jobs):
+        for turn in itertools.count():
+            if turn % 500 == 0:  # CPython misses a signal that lands just as a thread begins to wait on a lock
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             threading.Event().wait(0.01)
+            if held.jobs and all(job.cancelled for job in held.jobs):
+                break
         held.runner.backend.gate.set()  # as a real pass would end
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)

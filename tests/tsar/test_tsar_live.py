@@ -58,7 +58,7 @@ def test_a_checked_trace_is_exact_and_runs_below_the_safe_width_with_or_without_
 
 def test_chat_stays_at_the_safe_width(runner):
     _, outcome, report = generate(runner, ask("Say hello."), 8)
-    assert set(outcome.widths) == {runner.backend.card.narrowest(AutoPrecision().safe_kl)}
+    assert set(outcome.widths) == {runner.backend.card.narrowest(0.02)}
     assert (report["thoughts"], report["exit"]) == ([], None)
 
 
