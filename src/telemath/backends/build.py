@@ -40,7 +40,7 @@ def build(model: str, source: Path, folder: Path, recipe: Recipe, text: Text, de
     """Fill `folder`, going on from any layers that it already holds."""
     reference = Reference(source, device)
     shape = reference.architecture
-    _require_every_token(model, source, reference)
+    tokenizer = _tokenizer(model, source, reference)
 
     parts, logits = convert(
         reference, folder, recipe, text.calibration, text.held_out, lambda layers: progress(layers, "Quantizing layers")
@@ -49,7 +49,7 @@ def build(model: str, source: Path, folder: Path, recipe: Recipe, text: Text, de
     with closing(Decoder(map_weights(folder, shape, WIDTHS, parts))) as decoder:
         card = measure_card(decoder, text.held_out, expected, progress(WIDTHS, "Measuring each width"))
 
-    manifest = _finish(model, source, folder, method=recipe.name, architecture=shape, card=card, parts=parts)
+    manifest = _finish(model, source, folder, tokenizer, method=recipe.name, architecture=shape, card=card, parts=parts)
     (folder / PROGRESS).unlink()
     return manifest
 
@@ -57,20 +57,23 @@ def build(model: str, source: Path, folder: Path, recipe: Recipe, text: Text, de
 def _repack(model: str, source: Path, folder: Path, settings: dict[str, Any]) -> None:
     """The result is one rung of a ladder, which measures a card of its own."""
     reference = Reference(source, gptq=True)
-    _require_every_token(model, source, reference)
+    tokenizer = _tokenizer(model, source, reference)
     parts = repack(reference, settings, folder, lambda layers: progress(layers, "Repacking layers"))
     card = ErrorCard(tokens=0, widths={settings["bits"]: WidthError(kl=0, top1=1)})
-    _finish(model, source, folder, method="gptq", architecture=reference.architecture, card=card, parts=parts)
+    _finish(
+        model, source, folder, tokenizer, method="gptq", architecture=reference.architecture, card=card, parts=parts
+    )
 
 
-def _require_every_token(model: str, source: Path, reference: Reference) -> None:
+def _tokenizer(model: str, source: Path, reference: Reference) -> Any:
     tokenizer, size = texts.load_tokenizer(source), reference.architecture.vocab_size
     if len(tokenizer) > size:
         raise ModelError(f"The tokenizer of {model} has {len(tokenizer)} tokens, but the model only {size}")
+    return tokenizer
 
 
-def _finish(model: str, source: Path, folder: Path, **fields: Any) -> Manifest:
-    files = save_tokenizer(texts.load_tokenizer(source), source, folder) + [folder / name for name in fields["parts"]]
+def _finish(model: str, source: Path, folder: Path, tokenizer: Any, **fields: Any) -> Manifest:
+    files = save_tokenizer(tokenizer, source, folder) + [folder / name for name in fields["parts"]]
     checksums = {path.relative_to(folder).as_posix(): checksum(path) for path in files}
     manifest = Manifest(source=model, widths=tuple(fields["card"].widths), checksums=checksums, **fields)
     write_manifest(folder, manifest)

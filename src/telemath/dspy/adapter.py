@@ -115,9 +115,6 @@ class TeleMathLangAdapter(dspy.Adapter):
         """Settle what depends on the model, and return its settings. An adapter serves one call."""
         if self.options.shots is None:
             self._shots = default_shots(lm)
-        return self._config(lm, lm_kwargs, signature)
-
-    def _config(self, lm: dspy.BaseLM, lm_kwargs: Values, signature: Signature) -> Values:
         if not (self.options.checked and is_local(lm)):
             return lm_kwargs
         return {"checked": "reasoning" if Layout(signature).tagged else True, **lm_kwargs}

@@ -1,7 +1,7 @@
 """A chain from a question to a checked `Solution`."""
 
 from collections.abc import AsyncIterator, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from langchain_core.language_models import LanguageModelInput
@@ -36,10 +36,11 @@ def telemathlang_chain(
     local = _local_model(llm)
     if local and checked:
         llm = llm.bind(checked=True)
-    template = telemathlang_prompt(DEFAULT_SHOTS if shots is None else shots)
+    template_for = cache(telemathlang_prompt)
+    template = template_for(DEFAULT_SHOTS if shots is None else shots)
     prompt: Runnable[Any, PromptValue] = template
     if local and shots is None:
-        prompt = RunnableLambda(lambda _: telemathlang_prompt(local.default_shots), name="prompt")
+        prompt = RunnableLambda(lambda _: template_for(local.default_shots), name="prompt")
     ask = llm | TeleMathLangOutputParser(require_answer=False)
     # A partial, since `entropy_runnable` can reach a model there, and not in a closure.
     solve: Runnable[Any, Solution] = RunnableLambda(partial(_solve, ask), name="solve")
