@@ -57,8 +57,18 @@ class Runnable(Protocol):
         """Stop any threads."""
 
 
+class Shelf(Protocol):
+    """Keeps the caches of prompts beyond the life of a process."""
+
+    def take(self, tokens: NDArray[np.int64], width: int, held: int) -> Cache | None:
+        """A cache of the first of `tokens`, if one of more than `held` was kept."""
+
+    def put(self, tokens: NDArray[np.int64], width: int, cache: Any) -> None:
+        """`cache` begins with `tokens`. Nothing that follows them is kept."""
+
+
 class Backend(Runnable, Protocol):
-    """A loaded model."""
+    """A loaded model. It may have a `shelf`."""
 
     name: str
     folder: Path

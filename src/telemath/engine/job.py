@@ -17,6 +17,8 @@ class Job:
     sampling: Sampling = field(default_factory=Sampling)
     policies: Sequence[Policy] = ()
     speculate: bool = True
+    built_in: int = 0
+    """How many of the prompt's first tokens are our own text, and so may be kept on disk."""
     on_token: Callable[[Token], None] = lambda token: None
     """Called on the loop's thread for each token of the reply, after every policy has seen it."""
     cancelled: bool = False

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from telemath.backends.base import Backend, Cache
+from telemath.backends.base import Backend, Cache, Shelf
 from telemath.engine.drafting import Drafter, Experience, Pace
 from telemath.engine.job import Job, Outcome
 from telemath.engine.prefixes import Prefixes, common_length
@@ -60,6 +60,7 @@ class Loop:
         self._queued: list[_Request] = []
         self._running: list[_Request] = []  # the oldest first
         self._prefixes, self._experience, self._pace = Prefixes(), Experience(vocabulary), Pace()
+        self._shelf: Shelf | None = getattr(backend, "shelf", None)
 
     @property
     def busy(self) -> bool:
@@ -94,6 +95,8 @@ class Loop:
                 if not other.prefix_kept and other.job.width == job.width
             ):
                 continue
+            if self._shelf and (kept := self._shelf.take(request.prefix[: job.built_in], job.width, len(cache))):
+                self._prefixes.add(request.prefix[: len(kept)], job.width, cache := kept)
             growth = [len(job.prompt) - len(cache), *(other.current.waiting for other in self._running)]
             if self._running and backend.cache_bytes([cache, *self._held()], growth) > self._memory:
                 return
@@ -175,6 +178,8 @@ class Loop:
     def _keep_prefix(self, request: _Request) -> None:
         request.prefix_kept = True
         self._prefixes.add(request.prefix, request.job.width, request.current.cache)
+        if self._shelf:
+            self._shelf.put(request.prefix[: request.job.built_in], request.job.width, request.current.cache)
         size = self._backend.cache_bytes
         while size(kept := self._prefixes.caches) - size(kept[-1:]) > PREFIX_BYTES:
             self._prefixes.evict()

@@ -48,6 +48,13 @@ def messages(question: str, style: str = "telemathlang", shots: int = DEFAULT_SH
     return [{"role": role, "content": content} for role, content in [*turns, ("user", question)]]
 
 
+@cache
+def openings() -> frozenset[tuple[tuple[str, str], ...]]:
+    """The roles and texts that stand before the question, for every style and count of shots."""
+    prompts = (messages("", style, shots) for style in STYLES for shots in range(len(_problems()) + 1))
+    return frozenset(tuple((turn["role"], turn["content"]) for turn in turns[:-1]) for turns in prompts)
+
+
 def rules(style: str = "telemathlang") -> str:
     """How to reason in `style`, whatever the task."""
     return f"{_RULES[_known(style)]}\n{ENDING}"

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from telemath.backends.cpu.attention import PAGE
 from telemath.backends.cpu.cache import PagedCache, aligned_zeros
 from telemath.backends.cpu.layout import MAX_ROWS, Batch
 from telemath.backends.cpu.plan import plan_model, plan_space
+from telemath.backends.cpu.shelf import DiskShelf
 from telemath.backends.cpu.threads import Team, thread_count
 from telemath.backends.ladder import Ladder, home, settle
 from telemath.errors import InputError, ModelError
@@ -100,6 +102,7 @@ class CpuBackend(Decoder):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint.weights)
         self.folder, self.card = checkpoint.folder, checkpoint.manifest.card
+        self.shelf = DiskShelf(checkpoint.manifest.model_dump_json(), partial(PagedCache, self._page_bytes))
 
 
 def gptq_ladder(sources: Mapping[int, Path], repacked: Callable[[Path], Checkpoint]) -> Ladder:

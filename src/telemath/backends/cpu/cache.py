@@ -17,7 +17,7 @@ def aligned_zeros(size: int) -> NDArray[np.uint8]:
 class PagedCache:
     def __init__(self, page_bytes: int) -> None:
         self._page_bytes = page_bytes
-        self._pages: list[NDArray[np.uint8]] = []
+        self.pages: list[NDArray[np.uint8]] = []
         self._length = 0
         self._shared = 0  # this many of the first pages may belong to a fork as well
         self.addresses: list[int] = []
@@ -27,28 +27,28 @@ class PagedCache:
 
     def fork(self) -> PagedCache:
         other = PagedCache(self._page_bytes)
-        other._pages, other.addresses, other._length = self._pages.copy(), self.addresses.copy(), self._length
-        other._shared = self._shared = len(self._pages)
+        other.pages, other.addresses, other._length = self.pages.copy(), self.addresses.copy(), self._length
+        other._shared = self._shared = len(self.pages)
         return other
 
     def trim(self, length: int) -> None:
         self._length = min(self._length, length)
         count = -(-self._length // PAGE)
-        del self._pages[count:], self.addresses[count:]
+        del self.pages[count:], self.addresses[count:]
         self._shared = min(self._shared, count)
 
     def extend(self, tokens: int) -> None:
         """Make room for more tokens, on pages that this cache alone holds."""
         if self._length < self._shared * PAGE:
             self._shared -= 1
-            shared, _ = self._pages.pop(), self.addresses.pop()
+            shared, _ = self.pages.pop(), self.addresses.pop()
             self._add_page()[:] = shared
         self._length += tokens
-        while len(self._pages) * PAGE < self._length:
+        while len(self.pages) * PAGE < self._length:
             self._add_page()
 
     def _add_page(self) -> NDArray[np.uint8]:
         page = aligned_zeros(self._page_bytes)
-        self._pages.append(page)
+        self.pages.append(page)
         self.addresses.append(page.ctypes.data)
         return page

@@ -79,7 +79,7 @@ def _wrap(e: isa.Portable, context: Any, kind: types.Type, raw: ir.Value) -> Val
 
 def _cached(decorate: Callable[[], Any]) -> Any:
     """Numba notices edits to a function's own file alone, so the cache folder is named after all of the source."""
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_folder())  # type: ignore[attr-defined]
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(kernel_folder())  # type: ignore[attr-defined]
     try:
         return decorate()
     finally:
@@ -87,7 +87,7 @@ def _cached(decorate: Callable[[], Any]) -> Any:
 
 
 @cache
-def _cache_folder() -> Path:
+def kernel_folder() -> Path:
     sources = [*sorted(Path(__file__).parent.rglob("*.py")), Path(stored.__file__)]
     digest = xxhash.xxh3_64_hexdigest(b"".join(path.read_bytes() for path in sources))
     return cache_root() / "kernels" / f"{instruction_set().__name__}-{digest}"

@@ -65,6 +65,7 @@ class Generation:
             sampling=settings,
             policies=[policy for policy in policies if policy],
             speculate=settings.speculate,
+            built_in=model.template.built_in(request, prompt),
             on_token=self._on_token,
         )
         self._start = monotonic()

@@ -5,13 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from jinja2 import TemplateError
+from numpy.typing import NDArray
 
 from telemath.engine.chat.literal import LiteralText
 from telemath.engine.chat.markup import CALL
 from telemath.engine.chat.messages import ANY_OBJECT, Message, Request, Tool, ToolCall
 from telemath.engine.chat.tools import as_plain_turns, ask_for_json, describe, offer_tools
+from telemath.engine.prefixes import common_length
 from telemath.errors import InputError, ModelError
+from telemath.lang.styles import openings
 from telemath.tsar.text import END_THINK, THINK
 
 _QUESTION = Message("user", "?")
@@ -34,6 +38,7 @@ class Template:
             starts = tokenizer.encode("")[:1] == [tokenizer.bos_token_id]
             tokenizer.chat_template = "{{ bos_token }}" * starts + _CONTINUE
         self._tokenizer = tokenizer
+        self._openings: dict[object, NDArray[np.int64]] = {}
         self._literal = LiteralText(tokenizer.backend_tokenizer)
         if "a question" not in self._render([Message("user", "a question")]):
             raise ModelError("The model's chat template drops messages that are plain text.")
@@ -52,6 +57,16 @@ class Template:
         if _ends_thinking(text) and not request.settings.think:
             text += f"\n{END_THINK}\n\n"
         return Prompt(self._literal.encode(text), _ends_thinking(text))
+
+    def built_in(self, request: Request, prompt: Prompt) -> int:
+        """How many of the prompt's first tokens are our own rules and demos, with nothing of the user's."""
+        turns = tuple((message.role, message.content) for message in request.messages[:-1])
+        if turns not in openings():
+            return 0
+        if turns not in self._openings:
+            alone = Request([*(Message(*turn) for turn in turns), _QUESTION])
+            self._openings[turns] = np.array(self.prompt(alone).tokens)
+        return common_length(self._openings[turns], np.array(prompt.tokens))
 
     def encode(self, text: str) -> list[int]:
         """The tokens of `text` as part of a message."""
