@@ -100,6 +100,10 @@ def test_different_answers_differ():
     rows(r"""
     5 cm ¦ 5 \text{ centimetres} ¦ right
     5 cm ¦ 5 \text{ m} ¦ wrong
+    5 cm ¦ 5 \text{ cm}^2 ¦ wrong
+    5 cm³ ¦ 5 square centimetres ¦ wrong
+    5 sq cm ¦ 5 \text{ cm}^{2} ¦ right
+    5 feet cubed ¦ 5 cubic ft ¦ right
     5 red apples ¦ 5 apple ¦ right
     100% pink ¦ 100% red ¦ undecided
     True, False ¦ False, True ¦ undecided

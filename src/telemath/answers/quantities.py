@@ -21,6 +21,7 @@ _ASIDE = re.compile(
     r" (?:over|in|for|after|during|on|at|from|per|each|every|across|with|when|because|since) .*| \(.*\)$"
 )
 _UNIT_TEXT = re.compile(r"(?:[^\W\d]|[%°¢ ./'’-]|\^\{?-?[123]\}?)+")
+_POWER = re.compile(r"(?P<square>\^\{?2|\bsq(?:uared?)?\b)|(?P<cubic>\^\{?3|\bcub(?:ic|ed)\b)", re.IGNORECASE)
 _LETTERS = re.compile(r"(?:[a-z]{2}|abcd?|xyz|pqr)(?:\^.*)?")
 _CONSTANT = re.compile(r"(?:\\(?:pi|sqrt|frac)|[-+*/(){}\d. ])*+(?<![-+*/({])")
 _PLAIN_FUNCTION = re.compile(r"(?<![\\A-Za-z])(sqrt|sin|cos|tan|cot|sec|csc|log|ln|exp|pi)(?![A-Za-z])")
@@ -40,6 +41,8 @@ def read_quantity(text: str) -> Value | None:
     multiplier, words = label
     if number := read_number(amount):
         unit = measure_of(words[0]) if words and (words[0] != "in" or len(words) == 1) else None
+        if unit and (power := _POWER.search(_ASIDE.sub("", text[start.start() :]))):
+            unit = f"{power.lastgroup} {unit}"
         stems = frozenset(measure_of(word) or word.removesuffix("s") for word in words)
         return Number(number.value * multiplier, unit, stems, number.places if multiplier == 1 else 0)
     return read_formula(amount) if multiplier == 1 and "\\" in amount and _CONSTANT.fullmatch(amount) else None
