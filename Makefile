@@ -21,5 +21,5 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[local,cuda,evals,finetune,dev]"
+	$(BIN)/pip install --quiet --editable ".[local,cuda,evals,finetune,ray,dev]"
 	touch $@

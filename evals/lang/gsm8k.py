@@ -14,10 +14,10 @@ import dspy
 import numpy as np
 from scipy.stats import bootstrap
 
-from telemath.calibrate.paired import Paired
 from telemath.dspy import TeleMathLangSolve, local_lm
 from telemath.errors import NoAnswerError
 from telemath.evaluation import Problem, Result, Row, evaluate, read_problems
+from telemath.evaluation.paired import Paired
 from telemath.evaluation.results import judge
 from telemath.evaluation.store import Reply, Store
 from telemath.lang.styles import DEFAULT_SHOTS, messages

@@ -15,10 +15,10 @@ from pathlib import Path
 from threading import Lock
 
 from telemath import grade
-from telemath.calibrate.paired import Paired
 from telemath.engine.chat import Message, Request, load
 from telemath.engine.job import Job
 from telemath.evaluation import Problem, read_problems
+from telemath.evaluation.paired import Paired
 from telemath.lang.styles import messages
 from telemath.policy import Force, Token
 from telemath.tsar.checked import Checked

@@ -19,8 +19,8 @@ from typing import Any
 from telemath import backends, grade
 from telemath.backends.base import Backend, Cache, Run
 from telemath.backends.measure import log_softmax
-from telemath.calibrate.paired import Paired
 from telemath.engine.vocabulary import Vocabulary
+from telemath.evaluation.paired import Paired
 from telemath.lang.styles import messages
 from telemath.policy import Force, Probe, Token
 from telemath.tsar import Tsar

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from telemath.cli import app
 from telemath.errors import InputError, ModelError
-from telemath.evaluation import evaluate, run
+from telemath.evaluation import calls, evaluate
 from telemath.evaluation.models import is_hosted
 from telemath.lang import styles
 from tests.hosts.server import CutOff, Refusal
@@ -57,6 +57,38 @@ def test_each_kind_of_outcome_is_counted_apart(server, measure):
     assert server.requests[0]["temperature"] == 0
 
 
+@pytest.mark.parametrize(("reply", "outcome"), [("B", "right"), (r"\text{dark blue}", "right"), ("red", "wrong")])
+def test_an_option_may_be_named_by_its_words(server, measure, data, reply, outcome):
+    data.write_text("question,A,B,answer\nSky?,red,Dark blue.,B\n")
+    server.script(f"Answer: \\boxed{{{reply}}}")
+    assert measure().rows[0].outcome == outcome
+
+
+def test_further_samples_are_kept_beside_the_graded_one(server, measure):
+    measure(limit=2, temperature=1)
+    server.requests.clear()
+    result = measure(limit=2, temperature=1, samples=3)
+    assert (_asked(server), result.n, [len(row.others) for row in result.rows]) == ([0, 0, 1, 1], 2, [2, 2])
+
+
+def test_calls_in_flight_share_the_time(monkeypatch):
+    monkeypatch.setattr(calls, "perf_counter", iter([10, 11, 15, 18]).__next__)
+    clock = calls._Clock()
+    first_in, second_in, first_out, second_out = map(clock.read, [1, 1, -1, -1])
+    assert (first_out - first_in, second_out - second_in) == (1 + 2, 2 + 3)
+
+
+def test_replies_that_the_first_release_saved_are_reused(server, measure):
+    path = measure(limit=1).path
+    reply = (
+        '{"text": "Answer: 1", "cut_off": false, "tokens": 2, "prompt_tokens": 9, "mean_bits": null, "probe_tokens": 0}'
+    )
+    with path.open("a") as file:
+        file.write(f'{{"format": 1, "question": "1", "repeat": 0, "reply": {reply}}}\n')
+    result = measure(limit=2)
+    assert (result.reused, result.accuracy, result.rows[1].reply.seconds) == (2, 1, None)
+
+
 def test_calls_run_at_once(server, measure):
     together = threading.Barrier(16, timeout=60)
     server.respond = lambda turns: (together.wait(), _echo(turns))[1]
@@ -83,7 +115,16 @@ def test_an_edited_file_is_graded_by_its_new_labels_and_rows(server, measure, da
 
 
 @pytest.mark.parametrize(
-    "change", [{"style": "cot"}, {"shots": 0}, {"max_tokens": 9}, {"temperature": 1}, {"model": "b"}, {"fresh": True}]
+    "change",
+    [
+        {"style": "cot"},
+        {"shots": 0},
+        {"max_tokens": 9},
+        {"temperature": 1},
+        {"model": "b"},
+        {"fresh": True},
+        {"latency": True},
+    ],
 )
 def test_changed_settings_reuse_nothing(measure, change):
     measure(limit=2)
@@ -129,7 +170,7 @@ def test_a_model_that_never_answers_is_given_up_on(server, measure):
     server.script(Refusal(401))
     with pytest.raises(ModelError, match="refused"):
         measure(limit=100, concurrency=1)
-    assert run.MAX_FAILURES_IN_A_ROW <= len(server.requests) < 100
+    assert calls.MAX_FAILURES_IN_A_ROW <= len(server.requests) < 100
 
 
 def test_keys_go_only_where_they_are_sent_and_are_never_saved(server, measure, monkeypatch):
@@ -159,6 +200,9 @@ def test_hosted_models_are_told_from_local_ones(tmp_path, monkeypatch):
         {"api_base": "here"},
         {"hosted": False},
         {"model": ""},
+        {"samples": 2},
+        {"samples": 2, "temperature": 1, "seed": 0},
+        {"style": "think", "shots": 4},
     ],
 )
 def test_bad_settings_are_refused_before_any_call(server, measure, settings):

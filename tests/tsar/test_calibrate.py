@@ -7,13 +7,13 @@ import pytest
 from typer.testing import CliRunner
 
 from telemath.calibrate import Calibration, calibrate
-from telemath.calibrate.paired import Paired
 from telemath.calibrate.search import EXITS, NO_PROBES
 from telemath.cli import app
 from telemath.dspy import local_lm
 from telemath.engine.chat import Settings, registry
 from telemath.engine.chat.model import Model
 from telemath.errors import InputError
+from telemath.evaluation.paired import Paired
 from telemath.langchain import ChatTSAR
 from tests.chat.scripted import OPENS_THINKING, PLAIN, ScriptedBackend, save_tokenizer
 from tests.tsar.scripted import card

@@ -133,6 +133,14 @@ def test_auto_keeps_to_the_card(precision, checkpoint, widths):
     assert set(Run(tsar(precision, card=checkpoint), TRACE).widths) == widths
 
 
+def test_each_phase_can_have_its_own_width():
+    run = Run(tsar({"kind": "phases", "widths": {"PD": 3, "SV": 2}, "other": 6}, None), TRACE)
+    assert (
+        dict(zip(run.column("phase"), run.column("bits"), strict=True)).items() >= {"PD": 3, "SC": 6, "SV": 2}.items()
+    )
+    assert run.widths[0] == 6
+
+
 def test_pmpd_switches_once():
     assert Run(tsar(PmpdPrecision(high=6, low=3, switch_after=2)), "a b c d").widths == [6, 6, 3, 3]
 

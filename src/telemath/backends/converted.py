@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from telemath.errors import CheckpointError, require_extra
+from telemath.errors import CheckpointError, ModelError, require_extra
 from telemath.quant.format import ENDS, MANIFEST, UNFINISHED, VERSION
 
 if TYPE_CHECKING:
@@ -49,6 +49,16 @@ def is_checkpoint(model: str) -> bool:
     """Whether `model` names a checkpoint's folder: whole, damaged or unfinished."""
     folder = os.path.expanduser(model)
     return bool(model) and any(os.path.exists(os.path.join(folder, file)) for file in (MANIFEST, ENDS, UNFINISHED))
+
+
+def unquantized_source(model: str) -> Path:
+    """The folder of a model that is to be quantized or trained."""
+    from telemath.quant.autogptq import quantization_of
+    from telemath.quant.source import find_source
+
+    if is_checkpoint(model) or quantization_of(source := find_source(model)):
+        raise ModelError(f"{model} is already quantized, or unfinished. Give the model that it was made from.")
+    return source
 
 
 def is_converted(source: Path) -> bool:

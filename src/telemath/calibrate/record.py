@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from telemath.errors import InputError
+from telemath.errors import InputError, first_problem
 from telemath.tsar.settings import SAVED_FORMAT, AutoExit, AutoPrecision, read_saved
 
 
@@ -61,8 +61,7 @@ class Calibration(BaseModel):
         try:
             return cls.model_validate(read_saved(path))
         except ValidationError as error:
-            fault = error.errors()[0]
-            raise InputError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+            raise InputError(f"{path}: {first_problem(error)}") from None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         from telemath.quant.store import write_atomically

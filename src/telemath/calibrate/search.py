@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from telemath.calibrate.paired import Paired
 from telemath.calibrate.record import Calibration, Trial
 from telemath.card import ErrorCard
 from telemath.engine.chat import load
 from telemath.errors import InputError, ModelError
 from telemath.evaluation import Result, evaluate, read_problems
+from telemath.evaluation.paired import Paired
 from telemath.lang.styles import messages
 from telemath.tsar.settings import AutoExit, AutoPrecision, read_saved
 

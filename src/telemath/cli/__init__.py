@@ -1,6 +1,7 @@
 """The `telemath` command. Each subcommand is a module that imports heavy libraries only when it runs."""
 
 import io
+import logging
 import sys
 
 import typer
@@ -14,8 +15,9 @@ from telemath.cli.quantize import quantize_command
 from telemath.cli.solve import solve_command
 from telemath.cli.validate import validate_command
 from telemath.errors import TelemathError
+from telemath.printable import one_line
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("solve")(solve_command)
 app.command("validate")(validate_command)
 app.command("quantize")(quantize_command)
@@ -34,8 +36,12 @@ def _root() -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that cannot encode a model's text
+    logging.getLogger("dspy.clients.lm").setLevel(logging.ERROR)  # it warns of each cut-off reply, which we count
     try:
-        app()
+        sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
+    except typer.TyperException as error:
+        cause = f"{error.format_message()} See --help."
     except (TelemathError, OSError) as error:
-        print(f"telemath: {error}", file=sys.stderr)
-        sys.exit(2)
+        cause = str(error)
+    print(f"telemath: {one_line(cause)}", file=sys.stderr)
+    sys.exit(2)

@@ -11,6 +11,7 @@ from typer import Argument, Option
 from telemath.cli.reading import read_text
 from telemath.errors import InputError, LimitError
 from telemath.lang.reply import MAX_CHARACTERS
+from telemath.printable import one_line
 
 if TYPE_CHECKING:
     from telemath.entropy import Sample, Score
@@ -113,12 +114,7 @@ def _response(number: int, item: Any) -> str:
 
 
 def _describe(score: "Score", distance: bool) -> str:
-    from telemath.tsar.view import printable
-
-    lines = [
-        f"{each.probability:>4.0%}  {printable(' '.join((each.answer or '(no answer)').split())[:100])}"
-        for each in score.clusters
-    ]
+    lines = [f"{each.probability:>4.0%}  {one_line(each.answer or '(no answer)')[:100]}" for each in score.clusters]
     lines.append(f"entropy {score.entropy:.3f} nats over {len(score.samples)} responses, clustered by {score.by}")
     if distance:
         lines.append(f"mean pairwise distance {score.mean_pairwise_distance:.4f}")

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from telemath.backends.spec import Spec
 from telemath.cli.reading import read_text
 from telemath.engine import DEFAULT_MODEL
 from telemath.errors import InputError, NoAnswerError
 from telemath.lang.solution import read_solution
 from telemath.lang.styles import demos, messages
+from telemath.printable import printable
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
@@ -42,6 +42,7 @@ def solve_command(
     """Answer a question, showing the phase and bits of each line of the reasoning as it is written."""
     from rich.console import Console
 
+    from telemath.backends.spec import Spec
     from telemath.engine.chat import Message, Request, Settings, load
     from telemath.tsar import view
 
@@ -69,7 +70,7 @@ def solve_command(
         print(json.dumps({**result, "tokens": reply.usage.output_tokens, "backend": reply.backend}))
     else:
         console.print(f"{reply.usage.output_tokens} tokens, {view.summary(reply.tsar)}", style="dim", highlight=False)
-        print(view.printable(answer))
+        print(printable(answer))
 
 
 def _show(events: Iterable["Event"], console: "Console") -> "Reply":

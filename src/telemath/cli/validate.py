@@ -10,6 +10,7 @@ import typer
 from telemath.cli.reading import read_text
 from telemath.errors import InputError
 from telemath.lang import validator
+from telemath.printable import one_line
 
 
 def validate_command(
@@ -23,7 +24,7 @@ def validate_command(
         try:
             report = validator.validate(read_text(path))
         except (InputError, OSError) as error:
-            print(_printable(f"telemath: {name}: {getattr(error, 'strerror', error)}"), file=sys.stderr)
+            print(one_line(f"telemath: {name}: {getattr(error, 'strerror', error)}"), file=sys.stderr)
             status = 2
             continue
         if as_json:
@@ -36,13 +37,8 @@ def validate_command(
 
 def _print_report(name: str, report: validator.Report) -> None:
     for problem in report.problems:
-        print(_printable(f"{name}:{problem.line}: {problem.code}: {problem.message}"))
+        print(one_line(f"{name}:{problem.line}: {problem.code}: {problem.message}"))
     syntax = "valid" if report.valid else "invalid"
     answer = "no answer" if report.answer is None else f"answer {report.answer}"
     count = len(report.problems)
-    print(_printable(f"{name}: {syntax} syntax, {count} problem{'s' * (count != 1)}, {answer}"))
-
-
-def _printable(text: str) -> str:
-    """`text` with characters spelled out if they could drive the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    print(one_line(f"{name}: {syntax} syntax, {count} problem{'s' * (count != 1)}, {answer}"))

@@ -1,23 +1,23 @@
-"""Read problems from a CSV or JSON Lines file."""
+"""Reads problems from a file, or from one of the papers' data sets."""
 
-import csv
-import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import cache
+from hashlib import sha256
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from telemath.errors import InputError
-from telemath.json_rows import Row, json_rows
+from telemath.evaluation.benchmarks import Source, is_sorted, sources
+from telemath.evaluation.choices import LETTERS, Choices, choices_of
+from telemath.evaluation.tables import ANSWER_COLUMNS, NEEDED, QUESTION_COLUMNS, column_name
 
-_SEPARATORS = ",;\t|"
-_MAX_TITLE_ROWS = 20
-_QUESTION_COLUMNS = ("question", "problem")
-_NEEDED = "the columns 'question' (or 'problem') and 'answer'"
-_REGIONAL_NUMBER = re.compile(r"-?\d[\d.]*,\d+|-?[1-9]\d{0,2}(\.\d{3})+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+_Cells = list[tuple[str, Any]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,24 +25,25 @@ class Problem:
     row: int
     """Where the problem is in its file, from 1, as an editor or a spreadsheet numbers it."""
     question: str
+    """With its options, if it has any. `answer` is then a letter."""
     answer: str
     solution: str = field(default="", compare=False)
     """The worked solution before the answer, where the label has one, as in GSM8K."""
+    options: tuple[str, ...] = field(default=(), compare=False)
+    level: str = field(default="", compare=False)
+    """Its difficulty, as in MATH."""
 
 
 def read_problems(path: str | Path, limit: int | None = None) -> list[Problem]:
-    """The first `limit` problems of a file. A row that cannot be used is an `InputError` that gives its number."""
-    path = Path(path)
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        is_json = path.suffix.lower() in (".json", ".jsonl") or text.lstrip().startswith(("{", "["))
-        rows = json_rows(text) if is_json else _table_rows(text)
-        problems = [_problem(number, cells) for number, cells in islice(rows, limit)]
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV or JSON Lines, in UTF-8.") from error
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    if not problems:
+    """The first `limit` problems. A row that cannot be used is an `InputError` that gives its number.
+
+    `path` is a file, a data set's name such as "gsm8k", or that name under a folder of data sets.
+    """
+    path = Path(path).expanduser()
+    found: Iterator[Problem] = chain.from_iterable(map(_problems, sources(path)))
+    if is_sorted(path):
+        found = iter(sorted(found, key=lambda problem: sha256(problem.question.encode()).digest()))
+    if not (problems := list(islice(found, limit))):
         raise InputError(f"{path} holds no problems")
     return problems
 
@@ -52,67 +53,55 @@ def gold_answer(label: str) -> str:
     return label.rpartition("####")[2].strip()
 
 
-def _problem(number: int, cells: list[tuple[str, Any]]) -> Problem:
-    def column(*names: str) -> str:
-        for name in names:
-            values = [value for key, value in cells if _column_name(key) == name]
-            if len(values) > 1:
-                raise InputError(f"row {number} has {len(values)} columns named {name!r}")
-            if values and isinstance(values[0], list | dict):
-                raise InputError(f"row {number}: the {name} must be text or a number, not a list or an object")
-            if values and values[0] is not None:
-                return str(values[0]).strip()
-        return ""
+def _problems(source: Source) -> Iterator[Problem]:
+    @cache
+    def fits_every_row() -> set[str]:
+        every = (_choices(number, cells) for number, cells in source.rows())
+        return set.intersection(*(set(choices.readings) for choices in every if choices and choices.readings))
 
-    if any(_column_name(key) in ("choices", "options") and value for key, value in cells):
-        raise InputError(
-            f"row {number} keeps its choices in a column of their own, which the model would not see. "
-            "Write them into the question, and give the right letter as the answer."
-        )
-    question, label = column(*_QUESTION_COLUMNS), column("answer")
-    problem = Problem(number, question, gold_answer(label), label.rpartition("####")[0].strip())
-    if not problem.question or not problem.answer:
-        raise InputError(f"row {number} has no {'answer' if problem.question else 'question'}. Rows need {_NEEDED}.")
-    if _SURROGATE.search(problem.question):
+    with _naming(source.name):
+        for number, cells in source.rows():
+            yield _problem(number, cells, fits_every_row)
+
+
+def _problem(number: int, cells: _Cells, fits_every_row: Callable[[], set[str]]) -> Problem:
+    question, label = _column(number, cells, *QUESTION_COLUMNS), _column(number, cells, *ANSWER_COLUMNS)
+    solution, answer = label.rpartition("####")[0].strip(), gold_answer(label)
+    options: tuple[str, ...] = ()
+    if not question or not answer:
+        raise InputError(f"row {number} has no {'answer' if question else 'question'}. Rows need {NEEDED}.")
+    if choices := _choices(number, cells):
+        with _naming(f"row {number}"):
+            answer, options = LETTERS[choices.right(fits_every_row)], choices.texts
+        question = "\n".join([question, *map("{}. {}".format, LETTERS, choices.texts)])
+    if _SURROGATE.search(question):
         raise InputError(f"row {number}: the question holds half of a Unicode surrogate pair")
-    return problem
+    level = next((str(value) for name, value in cells if column_name(name) == "level" and value is not None), "")
+    return Problem(number, question, answer, solution, options, level.removeprefix("Level").strip())
 
 
-def _column_name(cell: str) -> str:
-    return cell.strip().casefold()
+def _choices(number: int, cells: _Cells) -> Choices | None:
+    question, answer = _column(number, cells, *QUESTION_COLUMNS), _column(number, cells, *ANSWER_COLUMNS)
+    with _naming(f"row {number}"):
+        return choices_of({column_name(name): value for name, value in cells}, question, gold_answer(answer))
 
 
-def _table_rows(text: str) -> Iterator[Row]:
-    separator, header_row, header = _find_header(text)
-    names = [_column_name(cell) for cell in header]
-    width = max(index for index, name in enumerate(names, 1) if name)
-    body = islice(io.StringIO(text), header_row, None)
-    reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
-    number = header_row
+def _column(number: int, cells: _Cells, *names: str) -> str:
+    """The text under the first of `names` that the row has."""
+    for name in names:
+        values = [value for key, value in cells if column_name(key) == name]
+        if len(values) > 1:
+            raise InputError(f"row {number} has {len(values)} columns named {name!r}")
+        if values and isinstance(values[0], list | dict | bytes):
+            raise InputError(f"row {number}: the {name} must be text or a number, not a list or an object")
+        if values and values[0] is not None:
+            return str(values[0]).strip()
+    return ""
+
+
+@contextmanager
+def _naming(place: str) -> Iterator[None]:
     try:
-        for number, cells in enumerate(reader, header_row + 1):
-            if not "".join(cells).strip() or cells == header:
-                continue
-            if "".join(cells[width:]).strip():
-                raise InputError(f"row {number} has more cells than the header. Quote text that holds {separator!r}.")
-            row = list(zip(names, cells, strict=False))
-            answer = dict(row).get("answer", "").strip()
-            if separator == ";" and _REGIONAL_NUMBER.fullmatch(answer):
-                raise InputError(
-                    f"row {number}: in a file with semicolons, the answer {answer!r} can be read in two ways. "
-                    "Save the file with commas between cells and with decimal points."
-                )
-            yield number, row
-    except csv.Error as error:
-        raise InputError(f"row {number + 1} is not valid CSV: {error}") from error
-
-
-def _find_header(text: str) -> tuple[str, int, list[str]]:
-    """The separator, and the number and cells of the row that names the columns."""
-    for number, line in enumerate(islice(io.StringIO(text), _MAX_TITLE_ROWS + 1), 1):
-        for separator in _SEPARATORS:
-            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
-            names = {_column_name(cell) for cell in cells}
-            if "answer" in names and not names.isdisjoint(_QUESTION_COLUMNS):
-                return separator, number, cells
-    raise InputError(f"found no header row with {_NEEDED}")
+        yield
+    except InputError as error:
+        raise type(error)(f"{place}: {error}") from None

@@ -1,9 +1,11 @@
 """The model under test, local or hosted, behind one call."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,10 +18,12 @@ from dspy.lm15 import Message
 
 from telemath.dspy.lm import local_lm
 from telemath.engine.chat import load
-from telemath.errors import InputError, ModelError
+from telemath.errors import InputError, ModelError, TelemathError
 from telemath.evaluation.store import Reply
 
-_LOCAL_SETTINGS = ("precision", "early_exit", "speculate", "checked", "backend", "device")
+LOCAL_SETTINGS = ("precision", "early_exit", "speculate", "checked", "think", "backend", "device")
+FAILURES = (dspy.LMError, TelemathError)
+"""What fails one call, and not the run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +37,10 @@ class Model:
         chat = [(Message.user if turn["role"] == "user" else Message.assistant)(turn["content"]) for turn in turns]
         response = self.lm(build_request(self.lm, Prompt(tuple(chat), system["content"])))
         tsar = (response.provider_data or {}).get("tsar", {})
+        phases: dict[str, list[int]] = {}
+        for thought in tsar.get("thoughts", ()):
+            tokens, bits = phases.get(thought["phase"], (0, 0))
+            phases[thought["phase"]] = [tokens + thought["tokens"], bits + thought["tokens"] * thought["bits"]]
         return Reply(
             text=response_text(response) or "",
             cut_off=response.finish_reason == "length",
@@ -40,7 +48,14 @@ class Model:
             prompt_tokens=response.usage.input_tokens,
             mean_bits=tsar.get("mean_bits"),
             probe_tokens=tsar.get("probe_tokens", 0),
+            exit=tsar.get("exit"),
+            phases=phases,
+            logprob=min(fmean(token.logprob for token in response.logprobs), 0) if response.logprobs else None,
         )
+
+
+def first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]  # The rest is advice on DSPy's own arguments.
 
 
 def choose_model(name: str, settings: dict[str, Any], hosted: bool | None, base: str | None, key: str | None) -> Model:
@@ -52,7 +67,7 @@ def choose_model(name: str, settings: dict[str, Any], hosted: bool | None, base:
         if base is not None:
             raise InputError("A local model takes no api_base")
         return _local(name, settings)
-    if wrong := [setting for setting in _LOCAL_SETTINGS if setting in settings]:
+    if wrong := [setting for setting in LOCAL_SETTINGS if setting in settings]:
         raise InputError(f"{name} is a hosted model, and only a local one takes {' or '.join(wrong)}")
     return _hosted(name, settings, base, key)
 
@@ -69,6 +84,7 @@ def _local(name: str, settings: Mapping[str, Any]) -> Model:
 
 
 def _hosted(name: str, settings: Mapping[str, Any], api_base: str | None, api_key: str | None) -> Model:
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "true")  # or DSPy fetches a price list from GitHub
     client: dict[str, Any] = {"api_key": api_key} if api_key else {}
     if api_base:
         if urlsplit(api_base).scheme not in ("http", "https"):

@@ -25,6 +25,13 @@ class Paired:
     def gain(self) -> float:
         return (self.fixed - self.broken) / self.n
 
+    @property
+    def p(self) -> float:
+        """McNemar's exact test: the chance of so uneven a split of the changed answers, if neither run were better."""
+        from scipy.stats import binomtest
+
+        return float(binomtest(self.fixed, self.fixed + self.broken).pvalue) if self.fixed or self.broken else 1.0
+
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """Bonett and Price's interval for `gain`. Unlike Wald's, it has a width even if no answer changed."""
         n = self.n + 2

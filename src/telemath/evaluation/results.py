@@ -7,9 +7,11 @@ from pathlib import Path
 from statistics import NormalDist, fmean
 from typing import Any, Literal, get_args
 
-from telemath import grade
+from telemath.answers import extract_answer, grade
+from telemath.evaluation.choices import LETTERS
 from telemath.evaluation.data import Problem
 from telemath.evaluation.store import Reply
+from telemath.lang.notation import simplify
 
 Outcome = Literal["right", "wrong", "no_answer", "undecided", "cut_off", "failed"]
 
@@ -21,13 +23,26 @@ class Row:
     reply: Reply | None
     """None when the call failed."""
     error: str | None = None
+    others: tuple[Reply, ...] = ()
+    """Any further samples."""
 
 
 def judge(problem: Problem, reply: Reply) -> Row:
     """A cut-off reply is not graded: whatever number it stops on is no answer."""
     if reply.cut_off:
         return Row(problem, "cut_off", reply)
-    return Row(problem, grade(reply.text, problem.answer).value, reply)
+    return Row(problem, grade(_letter(reply.text, problem.options) or reply.text, problem.answer).value, reply)
+
+
+def _letter(text: str, options: tuple[str, ...]) -> str | None:
+    """The letter of the one option whose very words a reply gives as its answer."""
+
+    def plain(words: str) -> str:
+        return "".join(simplify(words).casefold().rstrip(". ").split())
+
+    answer = plain(extract_answer(text) or "") if options else ""
+    letters = [letter for letter, option in zip(LETTERS, options, strict=False) if plain(option) == answer]
+    return letters[0] if len(letters) == 1 and answer.upper() not in ["", *LETTERS[: len(options)]] else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +56,7 @@ class Result:
     @property
     def n(self) -> int:
         """Problems that got a reply. A failed call says nothing about the model, so it is left out."""
-        return len(self._replies)
+        return len(self.replies)
 
     @property
     def counts(self) -> Counter[Outcome]:
@@ -60,16 +75,20 @@ class Result:
 
     @property
     def mean_tokens(self) -> float | None:
-        return _mean([reply.tokens and reply.tokens + reply.probe_tokens for reply in self._replies])
+        return _mean([reply.spent for reply in self.replies])
 
     @property
     def mean_prompt_tokens(self) -> float | None:
-        return _mean([reply.prompt_tokens for reply in self._replies])
+        return _mean([reply.prompt_tokens for reply in self.replies])
+
+    @property
+    def mean_seconds(self) -> float | None:
+        return _mean([reply.seconds for reply in self.replies])
 
     @property
     def mean_bits(self) -> float | None:
         """Over all generated tokens. None for a hosted model."""
-        known = [(reply.mean_bits, reply.tokens) for reply in self._replies if reply.mean_bits and reply.tokens]
+        known = [(reply.mean_bits, reply.tokens) for reply in self.replies if reply.mean_bits and reply.tokens]
         return fmean([bits for bits, _ in known], [tokens for _, tokens in known]) if known else None
 
     def summary(self) -> dict[str, Any]:
@@ -82,15 +101,17 @@ class Result:
             "mean_tokens": self.mean_tokens,
             "mean_prompt_tokens": self.mean_prompt_tokens,
             "mean_bits": self.mean_bits,
+            "mean_seconds": self.mean_seconds,
+            "exits": sum(reply.exit is not None for reply in self.replies),
             "reused": self.reused,
             "path": str(self.path),
         }
 
     @property
-    def _replies(self) -> list[Reply]:
+    def replies(self) -> list[Reply]:
         return [row.reply for row in self.rows if row.reply is not None]
 
 
-def _mean(values: list[int | None]) -> float | None:
+def _mean(values: list[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None

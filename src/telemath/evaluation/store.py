@@ -3,17 +3,17 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from telemath.errors import InputError
+from telemath.errors import InputError, naming_file
 
 FORMAT = 1
 
 Key = tuple[str, int]
-"""A question, and how many earlier rows of the data ask the same one."""
+"""A question, and how many times the run has asked it before."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +27,19 @@ class Reply:
     """None for a hosted model."""
     probe_tokens: int = 0
     """What a local model spent on forks, to decide on an early exit. Not part of `tokens`."""
+    seconds: float | None = None
+    """Its share of the run's time, which the calls in flight divide evenly."""
+    exit: str | None = None
+    """Why a local model's reasoning was ended for it."""
+    phases: dict[str, list[int]] = field(default_factory=dict, hash=False)
+    """For each phase of its reasoning: the tokens, and the sum of their widths."""
+    logprob: float | None = None
+    """The mean over its tokens, if log-probabilities were asked for."""
+
+    @property
+    def spent(self) -> int | None:
+        """Output tokens, with those of the probes."""
+        return self.tokens and self.tokens + self.probe_tokens
 
 
 class Store:
@@ -55,7 +68,7 @@ class Store:
             self.replies[key] = reply
 
     def _append(self, record: Mapping[str, Any]) -> None:
-        with self.path.open("ab", buffering=0) as file:  # One write, so that two processes cannot interleave.
+        with naming_file(self.path), self.path.open("ab") as file:  # One write, so two processes cannot interleave.
             file.write(json.dumps({"format": FORMAT, **record}, default=repr).encode() + b"\n")
 
     def _load(self) -> None:

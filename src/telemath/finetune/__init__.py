@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from telemath.errors import InputError, ModelError, require_extra
+from telemath.errors import InputError, ModelError, naming_file, require_extra
 from telemath.lang import tuning
 
 MODES = {"conditional": ("cot", "telemathlang"), "telemathlang": ("telemathlang",), "cot": ("cot",)}
@@ -56,7 +56,7 @@ def finetune(
             raise InputError(f"{name} must be above 0, not {value}")
     if teacher_options and not teacher:
         raise InputError(f"Unknown option {min(teacher_options)}, or one that needs a teacher")
-    require_extra("local,finetune", "torch", "filelock", "trl", "datasets", *["peft"] * lora)
+    require_extra("finetune", "torch", "filelock", "trl", "datasets", *["peft"] * lora)
     from telemath.backends.device import usable_device
     from telemath.evaluation import read_problems
     from telemath.finetune.examples import converted, taught
@@ -67,7 +67,7 @@ def finetune(
     examples = [] if teacher else converted(problems, styles)
     source, tokenizer = _student(os.fspath(model))
     labels = f"model-labelled by {teacher}" if teacher else "converted from worked solutions"
-    with work.claimed():
+    with naming_file(work.folder), work.claimed():
         work.begin(earlier := work.earlier())
         if teacher:
             examples = taught(data, teacher, styles, limit=limit, out=work.folder / _TEACHER, **teacher_options)
@@ -92,13 +92,10 @@ def finetune(
 
 
 def _student(model: str) -> tuple[Path, Any]:
-    from telemath.backends.converted import is_checkpoint
-    from telemath.quant.autogptq import quantization_of
-    from telemath.quant.source import find_source
+    from telemath.backends.converted import unquantized_source
     from telemath.quant.texts import load_tokenizer
 
-    if is_checkpoint(model) or quantization_of(source := find_source(model)):
-        raise ModelError(f"{model} is quantized or unfinished. Give the model that it was made from.")
+    source = unquantized_source(model)
     if not (tokenizer := load_tokenizer(source)).chat_template:
         raise ModelError(f"{model} has no chat template. Use its instruction-tuned version.")
     return source, tokenizer

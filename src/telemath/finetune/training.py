@@ -18,6 +18,11 @@ _SAVE_STEPS = 25
 _AT_ONCE = 2  # examples in one pass, whose logits take most of the memory
 
 
+class _Trainer(SFTTrainer):
+    def _send_telemetry(self) -> None:
+        """TRL would tell the hub about each run's model and hardware."""
+
+
 def trainer(
     source: Path, tokenizer: Any, examples: Sequence[Example], folder: Path, device: str, settings: dict[str, Any]
 ) -> Any:
@@ -54,7 +59,7 @@ def trainer(
 
         adapters = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
     data = Dataset.from_list(rows)
-    return SFTTrainer(model, arguments, train_dataset=data, processing_class=tokenizer, peft_config=adapters)
+    return _Trainer(model, arguments, train_dataset=data, processing_class=tokenizer, peft_config=adapters)
 
 
 def train(trainer: Any) -> Any:

@@ -7,11 +7,11 @@ from typing import Any
 from pydantic import ValidationError
 from transformers import AutoConfig
 
-from telemath.errors import ModelError, UnsupportedError
+from telemath.errors import ModelError, UnsupportedError, first_problem
 from telemath.quant.autogptq import BITS, format_of, quantization_of
-from telemath.quant.checkpoint import first_problem
 from telemath.quant.format import Architecture
 
+MAX_LAYERS = 1024
 _MODEL_TYPES = ("llama", "qwen2", "qwen3")
 _ROPE_TYPES = ("default", "linear", "llama3", "yarn")  # those whose frequencies do not change with the length
 
@@ -21,6 +21,8 @@ def read_config(folder: Path, gptq: bool = False) -> Any:
     try:
         fields = json.loads((folder / "config.json").read_bytes())
         _require("model_type", fields.get("model_type"), *_MODEL_TYPES)
+        if isinstance(layers := fields.get("num_hidden_layers"), int) and layers > MAX_LAYERS:
+            raise ModelError(f"The model has {layers} layers, and the limit is {MAX_LAYERS}")
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False, attn_implementation="sdpa")
     except ModelError:
         raise
@@ -43,7 +45,7 @@ def read_config(folder: Path, gptq: bool = False) -> Any:
 
 
 def require_causal(config: Any) -> None:
-    for name in config.architectures or ():
+    for name in map(str, config.architectures or ()):
         if not name.endswith(("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")) or config.is_encoder_decoder:
             raise ModelError(f"The model's architecture {name} is not a causal language model")
 

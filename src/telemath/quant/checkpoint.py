@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
-from telemath.errors import CheckpointError
+from telemath.errors import CheckpointError, first_problem
 from telemath.quant.format import (
     ENDS,
     GROUP,
@@ -119,11 +119,6 @@ def read_manifest(folder: Path) -> Manifest:
     if set(manifest.card.widths) != set(manifest.widths):
         raise CheckpointError(f"The checkpoint {folder} is damaged: its error card is not for its widths")
     return manifest
-
-
-def first_problem(error: ValidationError) -> str:
-    first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

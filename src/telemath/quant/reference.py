@@ -28,15 +28,23 @@ class Reference:
         """Of a `gptq` checkpoint, only the ends and `stored` tensors can be used."""
         self.device, self._files = device, {}
         config = read_config(folder, gptq)
+        shape, longest = architecture_of(config, 1), 0
         for path in weight_files(folder):
             try:
                 with safe_open(path, "pt") as file:
                     self._files.update(dict.fromkeys(file.keys(), path))
+                    longest = max([longest, *(size for key in file.keys() for size in file.get_slice(key).get_shape())])  # noqa: SIM118
             except SafetensorError as error:
                 raise ModelError(f"{path} is damaged: {error}") from None
-        with torch.device("meta"):
-            self._model = AutoModelForCausalLM.from_config(config).model.eval()
-        self._rotary = type(self._model.rotary_emb)(config).to(device)
+        if max(*shape.shape("q"), *shape.shape("up"), shape.vocab_size) > longest:
+            raise ModelError(f"{folder / 'config.json'} describes a larger model than the files hold")
+        try:
+            with torch.device("meta"):
+                self._model = AutoModelForCausalLM.from_config(config).model.eval()
+            self._rotary = type(self._model.rotary_emb)(config)
+        except Exception as error:  # transformers takes many settings on trust
+            raise ModelError(f"{folder / 'config.json'} cannot be used: {error!r}") from None
+        self._rotary.to(device)
         self._embeddings, self._head = _EMBEDDINGS, _HEAD
         if config.tie_word_embeddings:  # either name may hold the shared matrix
             self._embeddings = _HEAD if _HEAD in self._files and _EMBEDDINGS not in self._files else _EMBEDDINGS

@@ -8,7 +8,7 @@ from typing import Any
 
 import xxhash
 
-from telemath.errors import ModelError
+from telemath.errors import ModelError, naming_file
 
 _PATTERNS = [
     *("config.json", "generation_config.json", "model*.safetensors", "model.safetensors.index.json", "*.jinja"),
@@ -57,7 +57,8 @@ def fingerprint(folder: Path) -> str:
 
 def save_tokenizer(tokenizer: Any, source: Path, folder: Path) -> list[Path]:
     """With the configurations that say where a reply ends. Returns the files."""
-    saved = [Path(path) for path in tokenizer.save_pretrained(folder)]
+    with naming_file(folder):
+        saved = [Path(path) for path in tokenizer.save_pretrained(folder)]
     configs = [path for name in ("config.json", "generation_config.json") if (path := source / name).is_file()]
     saved += [shutil.copyfile(path, folder / path.name) for path in configs]
     return [path for path in saved if path.is_file()]

@@ -8,6 +8,8 @@ from pathlib import Path
 import platformdirs
 import xxhash
 
+from telemath.errors import naming_file
+
 
 def cache_root() -> Path:
     """Holds instant checkpoints and compiled kernels. All of it can be deleted."""
@@ -34,7 +36,7 @@ def write_atomically(path: Path, content: bytes) -> None:
     """Callers hold a lock on the folder, so one temporary name serves."""
     temporary = path.with_name(f".{path.name}.tmp")
     try:
-        with temporary.open("wb") as file:
+        with naming_file(path), temporary.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

@@ -18,7 +18,8 @@ from telemath.backends.measure import Text
 from telemath.engine.job import Job
 from telemath.engine.runner import Runner
 from telemath.engine.vocabulary import Vocabulary
-from telemath.errors import InputError, require_extra
+from telemath.errors import InputError
+from telemath.hub_rows import hub_rows
 from telemath.json_rows import json_rows
 from telemath.quant import texts
 from telemath.sampling import Sampling
@@ -104,7 +105,7 @@ def _documents(data: str) -> Iterator[str | texts.Conversation]:
     if not path.exists() and (path.is_absolute() or data.startswith(".") or path.suffix.lower() in (*_JSON, ".txt")):
         raise InputError("there is no such file")
     if not path.exists() or path.is_dir():
-        yield from map(_document, _hub_rows(data))
+        yield from map(_document, hub_rows(data))
         return
     try:
         with path.open(encoding="utf-8-sig") as file:
@@ -117,19 +118,6 @@ def _documents(data: str) -> Iterator[str | texts.Conversation]:
             yield from (_document(dict(cells)) for _, cells in json_rows(head + rest))
     except UnicodeDecodeError:
         raise InputError(f"it is not UTF-8 text. {_SAVE_AS}") from None
-
-
-def _hub_rows(name: str) -> Iterator[dict[str, Any]]:
-    require_extra("evals", "datasets")
-    import datasets
-
-    path, _, config = name.partition(":")
-    try:
-        splits = datasets.load_dataset(path, config or None, streaming=True)
-        yield from splits["train" if "train" in splits else next(iter(splits))]
-    except (OSError, ValueError, RuntimeError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"it is neither a file nor a readable data set on the hub: {cause}") from None
 
 
 def _document(row: dict[str, Any]) -> str | texts.Conversation:

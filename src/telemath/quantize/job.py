@@ -7,11 +7,10 @@ from importlib.metadata import version
 from typing import Any
 
 from telemath.backends.base import Backend
-from telemath.backends.converted import is_checkpoint
+from telemath.backends.converted import unquantized_source
 from telemath.backends.measure import Text
 from telemath.errors import InputError
-from telemath.quant.autogptq import quantization_of
-from telemath.quant.source import find_source, fingerprint
+from telemath.quant.source import fingerprint
 from telemath.quant.texts import load_tokenizer
 from telemath.quantize.calibration import MIN_TOKENS, read_from, written_by
 from telemath.workspace import Workspace
@@ -26,9 +25,7 @@ class Job(Workspace):
         self._data, self._tokens = None if data is None else os.fspath(data), tokens
         if tokens < MIN_TOKENS:
             raise InputError(f"Calibration needs at least {MIN_TOKENS} tokens, not {tokens}")
-        if is_checkpoint(self.model) or quantization_of(source := find_source(self.model)):
-            raise InputError(f"{self.model} is already quantized. Give the model that it was made from.")
-        self.source = source
+        self.source = unquantized_source(self.model)
 
     def text(self, writer: Callable[[], Backend], discard: Callable[[], None], **settings: Any) -> Text:
         """What an earlier call left is kept only if it was made in the same way, by the same release."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from telemath.card import ErrorCard
 from telemath.errors import InputError
 from telemath.tsar.progress import Progress
-from telemath.tsar.settings import AutoPrecision, PaperPrecision, PmpdPrecision, PrecisionSettings
+from telemath.tsar.settings import AutoPrecision, PaperPrecision, PhasePrecision, PmpdPrecision, PrecisionSettings
 
 
 def nearest(bits: float, widths: Iterable[int]) -> int:
@@ -82,6 +82,19 @@ class Pmpd(Schedule):
             self.width = self._low
 
 
+class ByPhase(Schedule):
+    def __init__(self, settings: PhasePrecision, card: ErrorCard) -> None:
+        self._other = nearest(settings.other, card.widths)
+        self._widths = {phase: nearest(bits, card.widths) for phase, bits in settings.widths.items()}
+        super().__init__(self._other)
+
+    def thought(self, progress: Progress) -> None:
+        self.width = self._widths.get(progress.phase or "PD", self._other)
+
+    def leave(self) -> None:
+        self.width = self._other
+
+
 def schedule(precision: int | PrecisionSettings, card: ErrorCard) -> Schedule:
     match precision:
         case AutoPrecision():
@@ -90,6 +103,8 @@ def schedule(precision: int | PrecisionSettings, card: ErrorCard) -> Schedule:
             return Paper(precision, card)
         case PmpdPrecision():
             return Pmpd(precision, card)
+        case PhasePrecision():
+            return ByPhase(precision, card)
     if precision not in card.widths:
         stored = ", ".join(map(str, sorted(card.widths)))
         raise InputError(f"This checkpoint has no width of {precision} bits. It stores: {stored}.")

@@ -85,6 +85,14 @@ class PmpdPrecision(Settings):
     switch_after: PositiveInt = 256
 
 
+class PhasePrecision(Settings):
+    """A fixed width for each phase that is named, and `other` for all the rest, the prompt included."""
+
+    kind: Literal["phases"] = "phases"
+    widths: dict[Phase, Width] = {}
+    other: Width = 8
+
+
 class AutoExit(Settings):
     """Confidence decides when to probe for an answer, and the probes decide whether thinking stops."""
 
@@ -137,13 +145,14 @@ class NoThinkingExit(Settings):
     kind: Literal["nothinking"] = "nothinking"
 
 
-PrecisionSettings = AutoPrecision | PaperPrecision | PmpdPrecision
+PrecisionSettings = AutoPrecision | PaperPrecision | PmpdPrecision | PhasePrecision
 ExitSettings = AutoExit | PaperExit | DeerExit | S1Exit | NoThinkingExit
 
 _PRECISIONS: dict[str, type[PrecisionSettings]] = {
     "auto": AutoPrecision,
     "paper": PaperPrecision,
     "pmpd": PmpdPrecision,
+    "phases": PhasePrecision,
 }
 _EXITS: dict[str, type[ExitSettings]] = {
     "auto": AutoExit,
@@ -207,7 +216,7 @@ def _early_exit(value: object) -> str | ExitSettings | None:
     return _choose(value, _EXITS, "early_exit", "None")
 
 
-Precision = Annotated[Literal["auto", "paper", "pmpd"] | int | PrecisionSettings, BeforeValidator(_precision)]
+Precision = Annotated[Literal["auto", "paper", "pmpd", "phases"] | int | PrecisionSettings, BeforeValidator(_precision)]
 EarlyExit = Annotated[
     Literal["auto", "paper", "deer", "s1", "nothinking"] | ExitSettings | None, BeforeValidator(_early_exit)
 ]

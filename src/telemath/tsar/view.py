@@ -5,13 +5,13 @@
 A `ReportView` as the last value of a notebook cell shows as HTML. What the model wrote is always shown as text.
 """
 
-import re
 from html import escape
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from telemath.printable import printable
 from telemath.tsar.phases import NAMES, Phase
 from telemath.tsar.report import ExitReason, Report
 
@@ -30,12 +30,6 @@ _EXITS: dict[ExitReason, str] = {
     "skipped": "thinking skipped",
 }
 # Control codes but tab and newline, marks that reorder text, and halves of surrogate pairs.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """`text` with each character that could steer a terminal spelt out, as in `\\x1b`."""
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 def line(text: str, phase: Phase | None, bits: float | None = None, confidence: float | None = None) -> Table:

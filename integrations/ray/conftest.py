@@ -1,0 +1,3 @@
+from tests.hosts.conftest import lm, server
+
+__all__ = ["lm", "server"]
