@@ -61,6 +61,13 @@ def test_light_commands_import_no_heavy_library(arguments):
     assert "valid" in outcome.stdout
 
 
+@pytest.mark.parametrize("arguments", [["bench"], ["solve", "1?"], ["quantize", "m", "--out", "o"]])
+def test_a_missing_extra_is_named(arguments):
+    outcome = telemath(*arguments, before='import sys; sys.modules.update(dict.fromkeys(["numba", "safetensors"]))')
+    [line] = outcome.stderr.splitlines()
+    assert line.endswith('pip install ".[local]"')
+
+
 def test_an_eval_reaches_only_the_named_server(evaluation, monkeypatch):
     monkeypatch.delenv("LITELLM_LOCAL_MODEL_COST_MAP")
     outcome = telemath(*evaluation, before=_WATCHED)

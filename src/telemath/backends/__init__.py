@@ -13,7 +13,7 @@ from telemath.errors import InputError, UnsupportedError
 if TYPE_CHECKING:
     from telemath.backends.base import Backend
 
-__all__ = ["identity", "load", "locate"]
+__all__ = ["identity", "load", "locate", "require_local"]
 
 
 def load(model: ModelArgument) -> Backend:

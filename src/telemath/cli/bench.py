@@ -47,6 +47,8 @@ def bench_command(
 ) -> None:
     """Time prefill, decoding, batches and whole answers. Leave the machine idle meanwhile."""
     from telemath import backends
+
+    backends.require_local()
     from telemath.bench import bench, ours, peers
     from telemath.bench.contest import WORKS
     from telemath.bench.peers import transformers_peer
