@@ -94,7 +94,7 @@ def scoring_in_dspy():
 
     from telemath.dspy import entropy_metric
 
-    return responses, lambda texts: entropy_metric(None, dspy.Prediction.from_completions({"answer": texts}))
+    return responses, lambda texts: entropy_metric(dspy.Example(), dspy.Prediction.from_completions({"answer": texts}))
 
 
 def scoring_in_langchain():
