@@ -42,7 +42,7 @@ def test_values_from_a_command_line(field, typed, value):
 @pytest.mark.parametrize(
     ("field", "value", "message"),
     [
-        ("precision", "fast", 'Unknown precision \'fast\'. Use "auto", "paper", "pmpd", a width in bits'),
+        ("precision", "fast", 'Unknown precision \'fast\'. Use "auto", "paper", "pmpd", "phases", a width in bits'),
         *(("precision", value, "Unknown precision") for value in (True, 0, 4.5, None, s.AutoExit(), {"kind": "s1"})),
         ("precision", "{oops", "not valid JSON"),
         ("precision", {"flor_kl": 1}, "flor_kl"),

@@ -38,7 +38,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that cannot encode a model's text
     logging.getLogger("dspy.clients.lm").setLevel(logging.ERROR)  # it warns of each cut-off reply, which we count
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False))
+        sys.exit(app(sys.argv[1:] or ["--help"], standalone_mode=False) or 0)
     except typer.TyperException as error:
         cause = f"{error.format_message()} See --help."
     except (TelemathError, OSError) as error:
