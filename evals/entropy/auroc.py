@@ -76,6 +76,8 @@ def main(model, data, count="100"):
     samples = [[Sample.of_reply(r.text, r.cut_off, r.logprob) for r in (row.reply, *row.others)] for row in drawn.rows]
     cases = [(row.problem.question, row.reply.text, some) for row, some in zip(greedy.rows, samples, strict=True)]
     wrong, used, risks = np.array([row.outcome != "right" for row in greedy.rows], int), [], {}
+    if len(set(wrong)) < 2:
+        sys.exit("An AUROC needs both right and wrong answers. Take more problems.")
     print(f"{wrong.sum()} of {len(wrong)} answers are wrong.\n")
     print("| Measure | AUROC | Entropy's lead | Seconds a problem |\n|---|---|---|---|")
     for name, measure in (ours(used) | (peers() if find_spec("uqlm") else {})).items():

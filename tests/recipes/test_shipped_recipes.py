@@ -1,6 +1,7 @@
 """Every recipe in evals/, on the real engine with a tiny random model."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,23 @@ def test_a_shipped_recipe_runs(path, folder):
     assert {name: each["n"] for name, each in figures.items()} == dict.fromkeys(recipe.arms, 2)
     assert all(each["efficiency"] > 0 for each in figures.values())
     assert all(path.stat().st_size for path in report.save(folder / "report"))
+
+
+def test_table_6_takes_the_papers_settings_and_trains_each_model_once(folder, tmp_path, monkeypatch):
+    calls = []
+
+    def finetune(model, data, out, **options):
+        calls.append((data.name, options))
+        shutil.copytree(model, out)
+
+    monkeypatch.setattr("telemath.recipes.run.finetune", finetune)
+    paper = {"limit": 1000, "learning_rate": 5e-5, "batch_size": 8, "teacher": "anthropic/claude"}
+    changes = [f"finetune.{name} = {value!r}" for name, value in {**paper, "epochs": 10}.items()]
+    [path] = [path for path in RECIPES if path.stem == "table6"]
+    recipe = Recipe.read(path, [*SMALL, *changes, "data = { gsm8k = 0, problems = 'all' }"])
+    run_recipe(recipe, str(folder / "model"), data_dir=folder, out=tmp_path)
+    modes = {"cot": 10, "telemathlang": 10, "conditional": 5}
+    assert calls == [("problems-train", {**paper, "mode": mode, "epochs": epochs}) for mode, epochs in modes.items()]
 
 
 def test_a_model_that_is_shown_how_thinks_aloud_and_its_phases_are_counted(folder):

@@ -21,7 +21,7 @@ from telemath.engine.chat import load
 from telemath.errors import InputError, ModelError, TelemathError
 from telemath.evaluation.store import Reply
 
-LOCAL_SETTINGS = ("precision", "early_exit", "speculate", "checked", "think", "backend", "device")
+LOCAL_SETTINGS = ("precision", "early_exit", "speculate", "checked", "backend", "device")
 FAILURES = (dspy.LMError, TelemathError)
 """What fails one call, and not the run."""
 
