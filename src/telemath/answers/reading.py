@@ -39,6 +39,8 @@ _SPELLINGS = [
     (re.compile(r"^(?:all real numbers|\\mathbb ?\{R\}|ℝ)$", re.IGNORECASE), r"(-\\infty,\\infty)"),
     (re.compile(r"^(?:no (?:real )?solutions?|(?:the )?empty set|\\\{ ?\\\})$", re.IGNORECASE), r"\\emptyset"),
     (re.compile(r"(?<=[)\]]) ?U ?(?=[(\[])"), r"\\cup"),
+    (re.compile(r"(^|(?:=|\\in|\\cup) ?)\]"), r"\1("),  # ]2, 9[ is an open interval
+    (re.compile(r"(?<=.)\[(?= ?(?:$|\\cup))"), ")"),
     (re.compile(r"\\langle(.*)\\rangle"), r"(\1)"),
     (re.compile(r"^\\\{ ?[a-z](?: ?\\in ?\\mathbb ?\{R\})? ?(?:\\mid|[:|])(.*[<>≤≥].*)\\\}$"), r"\1"),
     (re.compile(r"^(.+) \((?i:option|choice) ([A-J])\)$"), r"(\2) \1"),
@@ -125,7 +127,7 @@ def _structure(text: str, depth: int) -> Value | None:
 def _split(text: str, separator: str, in_brackets: bool = False) -> list[str]:
     """Cut at each `separator` outside brackets. The comma in 1,200 separates only where no other could."""
     parts, start, depth = [], 0, 0
-    number = "(?!)" if in_brackets and ", " not in text else NUMBER
+    number = "(?!)" if in_brackets and ", " not in text else rf"(?<!\d)(?<!\d,){NUMBER}(?!,\d)"
     for match in re.finditer(rf"{_BRACKET}|(?P<cut>{separator})|{number}|\\\\", text):
         depth += (match.lastgroup == "open") - (match.lastgroup == "close")
         if depth > MAX_DEPTH:

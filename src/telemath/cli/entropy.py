@@ -66,7 +66,7 @@ def _drawing(
     from telemath.evaluation.models import choose_model, is_hosted
     from telemath.lang.styles import messages
 
-    hosted = base is not None or is_hosted(name)
+    hosted = is_hosted(name, base)
     model = choose_model(name, settings if hosted or free else {**settings, "checked": True}, hosted, base, key)
     briefly = [{"role": "system", "content": _BRIEFLY}, {"role": "user", "content": question}]
 

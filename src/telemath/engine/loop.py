@@ -178,7 +178,7 @@ class Loop:
     def _keep_prefix(self, request: _Request) -> None:
         request.prefix_kept = True
         self._prefixes.add(request.prefix, request.job.width, request.current.cache)
-        if self._shelf:
+        if self._shelf and request.job.built_in:
             self._shelf.put(request.prefix[: request.job.built_in], request.job.width, request.current.cache)
         size = self._backend.cache_bytes
         while size(kept := self._prefixes.caches) - size(kept[-1:]) > PREFIX_BYTES:

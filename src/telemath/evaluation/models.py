@@ -61,9 +61,7 @@ def first_line(error: Exception) -> str:
 def choose_model(name: str, settings: dict[str, Any], hosted: bool | None, base: str | None, key: str | None) -> Model:
     if not name.strip("/ ") or (name.endswith("/") and not Path(name).exists()):
         raise ModelError(f"{name!r} is neither a model's name nor a folder")
-    if hosted is None:
-        hosted = base is not None or is_hosted(name)
-    if not hosted:
+    if not is_hosted(name, base, hosted):
         if base is not None:
             raise InputError("A local model takes no api_base")
         return _local(name, settings)
@@ -72,8 +70,10 @@ def choose_model(name: str, settings: dict[str, Any], hosted: bool | None, base:
     return _hosted(name, settings, base, key)
 
 
-def is_hosted(name: str) -> bool:
-    """Whether `name` is no folder, and DSPy knows its provider, as in "openai/gpt-4o-mini"."""
+def is_hosted(name: str, api_base: str | None = None, said: bool | None = None) -> bool:
+    """As `said`, or else whether it has an address, or is no folder and DSPy knows its provider, as in "openai/o3"."""
+    if said is not None or api_base is not None:
+        return said is not False
     return not (name.startswith("{") or Path(name).exists()) and select_backend(dspy.LM(name)).resolution is not None
 
 

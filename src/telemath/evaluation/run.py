@@ -85,13 +85,17 @@ def evaluate(
 def check_options(style: str, shots: int | None, options: Mapping[str, Any]) -> None:
     """Refuses what can be refused before a model is loaded."""
     check_style(style, shots)
-    for name in ("limit", "samples", "concurrency", "max_tokens"):
-        if (value := options.get(name)) is not None and (not isinstance(value, int) or value < 1):
-            raise InputError(f"{name} must be 1 or more, not {value!r}")
+    check_counts(options)
     if options.get("checked") and style != "telemathlang":
         raise InputError(f"Checked decoding writes TeleMathLang, so it cannot run in the style {style!r}")
     if options.get("samples", 1) > 1 and (not options.get("temperature") or pinning(options)):
         raise InputError("Several samples need a temperature above 0 and no seed, or they would all be the same")
+
+
+def check_counts(options: Mapping[str, Any]) -> None:
+    for name in ("limit", "samples", "concurrency", "max_tokens"):
+        if (value := options.get(name)) is not None and (not isinstance(value, int) or value < 1):
+            raise InputError(f"{name} must be 1 or more, not {value!r}")
 
 
 def _keyed(problems: list[Problem], samples: int) -> list[tuple[Problem, list[Key]]]:

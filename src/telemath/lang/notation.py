@@ -60,6 +60,7 @@ _LATEX: list[_Rewrite] = [
     ),
 ]
 _REPEATING = re.compile(r"(?<!\d)(\d*+)\.(\d*+)\\(?:overline|bar) ?(\{\d++\}|\d)")
+_LAKHS = re.compile(r"(?<![\d,.])[1-9]\d?(?:,\d\d(?=,))++,\d{3}(?!,?\d)")
 _TIE = re.compile(r"~(?<=[\d}]~)")  # LaTeX's space. Elsewhere a tilde means "about".
 _BOLD = re.compile(r"(?<![\w)])\*\*(?! )|(?<! )\*\*(?![\w(]|-\d)")
 _LETTER_TIMES = re.compile(r"[xX](?:(?<=[\d%)] .)(?= (?:[\d(]|\.\d))|(?<=\d.)(?<!\b0.)(?=\d))")
@@ -80,6 +81,11 @@ def _braced(argument: str) -> str:
     return f"{{{argument}}}" if len(argument) == 1 else argument
 
 
+def _without_lakh_commas(match: re.Match[str]) -> str:
+    """1,50,000 is one number, since no item of a list starts with a zero. 10,50,100 may well be three."""
+    return match[0].replace(",", "") if ",0" in match[0] else match[0]
+
+
 def simplify(text: str) -> str:
     """`text` with one spelling for each symbol, and without money signs, maths delimiters, spacing or emphasis."""
     if not text.isascii():
@@ -87,6 +93,8 @@ def simplify(text: str) -> str:
             text = pattern.sub(replacement, text)
         text = text.translate(_CHARACTERS)
     text = _TIE.sub(" ", text.replace("{,}", ","))
+    if ",0" in text:
+        text = _LAKHS.sub(_without_lakh_commas, text)
     if "\\" in text:
         for pattern, replacement in _LATEX:
             text = pattern.sub(replacement, text)

@@ -13,7 +13,7 @@ from telemath.engine.chat import Settings
 from telemath.errors import InputError, require_extra
 from telemath.evaluation import Result, evaluate, read_problems
 from telemath.evaluation.models import LOCAL_SETTINGS, is_hosted
-from telemath.evaluation.run import DEFAULT_OUT, check_options
+from telemath.evaluation.run import DEFAULT_OUT, check_counts, check_options
 from telemath.finetune import MODES, finetune
 from telemath.recipes.recipe import Recipe
 from telemath.recipes.report import Report
@@ -41,8 +41,8 @@ def run_recipe(
     """
     require_extra("evals", "scipy", "matplotlib")
     recipe = recipe if isinstance(recipe, Recipe) else Recipe.read(recipe)
-    hosted = options.get("hosted")
-    hosted = (options.get("api_base") is not None or is_hosted(model)) if hosted is None else hosted
+    hosted = is_hosted(model, options.get("api_base"), options.get("hosted"))
+    check_counts({"limit": limit})
     shared = {"style": "telemathlang", **recipe.settings, **({} if hosted else recipe.local), **options}
     arms = {name: shared | arm.settings for name, arm in recipe.arms.items()}
     for name, settings in arms.items():
@@ -86,8 +86,6 @@ def _check(name: str, settings: Mapping[str, Any], hosted: bool, tuned: bool) ->
 
 
 def _count(count: int | str, limit: int | None) -> int | None:
-    if limit is not None and limit < 1:
-        raise InputError(f"limit must be 1 or more, not {limit}")
     return min((each for each in (count, limit) if isinstance(each, int)), default=None)
 
 
