@@ -92,8 +92,8 @@ def test_likelihood_weights_sum_to_one_with_duplicates():
         weigh(["1", "2"])
 
 
-@pytest.mark.parametrize(("answers", "drawn"), [("7", 3), ("123456", 6), ("771777", 6), ("12", 10)])
-def test_adaptive_sampling_stops_once_a_majority_is_sure_or_ruled_out(answers, drawn):
+@pytest.mark.parametrize(("answers", "drawn"), [("7", 5), ("123456", 5), ("77177", 5), ("7717277", 7), ("12", 10)])
+def test_adaptive_sampling_goes_on_while_a_majority_hangs_on_one_sample(answers, drawn):
     source = cycle(answers)
     assert len(SemanticEntropy(adaptive=True).sample(lambda count: islice(source, count)).samples) == drawn
 

@@ -16,7 +16,7 @@ from telemath.errors import InputError, LimitError
 
 MAX_STATEMENTS = 100
 """Distinct free-text responses in one score. Comparing them takes time that grows with the square."""
-_ROUND, _CLEAR = 3, 0.9
+_FIRST_ROUND, _ROUND = 5, 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +37,7 @@ class SemanticEntropy:
     """How many are drawn, where the evaluator draws them itself."""
     temperature: float = 1.0
     adaptive: bool = False
-    """Draw three at a time, and stop once it is clear whether one answer has a majority."""
+    """Draw five, and then two at a time for as long as the commonest answer's majority hangs on one sample."""
     embedding_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     nli_model: str = "cross-encoder/nli-deberta-v3-base"
 
@@ -65,12 +65,12 @@ class SemanticEntropy:
         """Score fresh responses. `draw(count)` gives that many, each independent of all others."""
         drawn: list[Sample] = []
         while (left := self.samples - len(drawn)) > 0:
-            count = min(left, _ROUND) if self.adaptive else left
+            count = min(left, _ROUND if drawn else _FIRST_ROUND) if self.adaptive else left
             new = [as_sample(response, self.field) for response in draw(count)]
             if len(new) != count:
                 raise InputError(f"Asked for {count} responses, and got {len(new)}")
             drawn += new
-            if left > count and _is_clear(score := self._score(tuple(drawn), question)):
+            if left > count and not _hangs_on_one(score := self._score(tuple(drawn), question)):
                 return score
         return self._score(tuple(drawn), question)
 
@@ -113,8 +113,6 @@ def _plain(statement: str) -> list[str]:
     return statement.casefold().rstrip(".!").split()
 
 
-def _is_clear(score: Score) -> bool:
-    """Whether, from a flat prior, the commonest answer's true share is very likely on one side of a half."""
-    n, k = len(score.samples), max(len(cluster.members) for cluster in score.clusters)
-    above = sum(math.comb(n + 1, index) for index in range(k + 1)) / 2 ** (n + 1)  # the tail of Beta(k + 1, n - k + 1)
-    return max(above, 1 - above) >= _CLEAR
+def _hangs_on_one(score: Score) -> bool:
+    """Whether the commonest answer has a majority, and would lose it with one sample."""
+    return 2 * max(len(cluster.members) for cluster in score.clusters) == len(score.samples) + 1
