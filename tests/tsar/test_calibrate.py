@@ -6,7 +6,7 @@ import re
 import pytest
 from typer.testing import CliRunner
 
-from telemath.calibrate import Calibration, calibrate
+from telemath.calibrate import Calibration, calibrate, search
 from telemath.calibrate.search import EXITS, NO_PROBES
 from telemath.cli import app
 from telemath.dspy import local_lm
@@ -70,7 +70,8 @@ def fit(student, tmp_path, monkeypatch):
     monkeypatch.setitem(registry._by_name, "student", student)
     (tmp_path / "problems.csv").write_text("question,answer\n" + "".join(f"Say {n}.,{n}\n" for n in range(PROBLEMS)))
 
-    def fit(knows, model="student", **options):
+    def fit(knows, model="student", enough=1, **options):
+        monkeypatch.setattr(search, "ENOUGH_PROBLEMS", enough)
         registry.load(model).runner.backend.knows = dict(zip((8, 6, 4, 3), knows, strict=True))
         return calibrate(model, "problems.csv", shots=0, **options)
 
@@ -109,6 +110,12 @@ def test_without_phases_there_is_one_width(fit):
     assert (widths(found), found.chosen) == ([(8, 8), (6, 6), (4, 4), (3, 3)], 2)
 
 
+@pytest.mark.parametrize(("options", "chosen"), [({}, (6, 4)), ({"style": "cot"}, (6, 6)), ({"max_loss": 0.5}, (3, 3))])
+def test_a_few_lucky_answers_do_not_overrule_the_error_card(fit, options, chosen):
+    found = fit((4, 4, 4, 4), enough=100, **options)
+    assert widths(found)[found.chosen] == chosen
+
+
 def test_strict_needs_more_problems_than_these(fit):
     found = fit((4, 4, 4, 4), strict=True, max_loss=0.25)
     assert (found.chosen, found.trials[1].loss) == (0, 0)
@@ -137,7 +144,7 @@ def test_a_second_run_asks_nothing_again(fit, student):
 
 
 def test_the_command_saves_settings_that_every_host_takes(fit, tmp_path):
-    found = fit((4, 4, 0, 0))
+    found = fit((4, 4, 0, 0), enough=100)
     command = ["calibrate", "student", "--data", "problems.csv", "--shots", "0"]
     assert json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout) == found.model_dump(mode="json")
     shown = CliRunner().invoke(app, command).stdout

@@ -26,6 +26,7 @@ EXITS = (
 """From cautious to bold."""
 MAX_TOKENS = 1024
 """For a model that does not think. At too few bits it may ramble to the end of its context."""
+ENOUGH_PROBLEMS = 100
 
 _Step = tuple[int, int, AutoExit]  # the safe width, the floor and the exit
 
@@ -95,6 +96,11 @@ def calibrate(
     return calibration
 
 
+def too_few(problems: int, max_loss: float) -> bool:
+    """Whether the limit is less than two answers of a small sample, which chance alone would decide."""
+    return problems < ENOUGH_PROBLEMS and problems * max_loss < 2
+
+
 def _check_destination(out: Path) -> None:
     if out.suffix.lower() != ".json":
         raise InputError(f"The settings are saved as JSON, so {out} must end in .json")
@@ -115,6 +121,7 @@ class _Search:
         self.trials: list[Trial] = []
         self.reference: list[bool] = []
         self._run, self._max_loss, self._strict, self._tell = run, max_loss, strict, tell
+        self._card = card
         self._budgets = {card.narrowest(kl): kl for kl in sorted(error.kl for error in card.widths.values())}
         """The KL budget of each width that some budget stands for."""
 
@@ -122,12 +129,17 @@ class _Search:
         """The exit goes first, since shorter replies make later trials cheaper; then the floor, then the safe width."""
         widest, *narrower = sorted(self._budgets, reverse=True)
         best = self._walk([(widest, widest, NO_PROBES)])
+        exits, floors, safes = list(EXITS), narrower, narrower
+        if too_few(len(self.reference), self._max_loss):  # They are no ground for being bolder than the defaults.
+            exits = exits[: exits.index(AutoExit()) + 1]
+            floors = [width for width in narrower if width >= self._card.floor]
+            safes = [width for width in narrower if width >= self._card.safe]
         if thinks:
-            best = self._walk((widest, widest, early_exit) for early_exit in EXITS)
+            best = self._walk((widest, widest, early_exit) for early_exit in exits)
         if not has_phases:  # No token would run at the floor.
-            return self._walk((width, width, best.early_exit) for width in narrower)
-        best = self._walk((widest, width, best.early_exit) for width in narrower)
-        return self._walk((width, best.floor, best.early_exit) for width in narrower if width >= best.floor)
+            return self._walk((width, width, best.early_exit) for width in safes)
+        best = self._walk((widest, width, best.early_exit) for width in floors)
+        return self._walk((width, best.floor, best.early_exit) for width in safes if width >= best.floor)
 
     def _walk(self, steps: Iterable[_Step]) -> Trial:
         """The cheapest trial so far. It stops at the first failure, since a later pass would likely be luck."""

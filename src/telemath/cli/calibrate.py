@@ -13,8 +13,6 @@ from telemath.lang.styles import STYLES
 if TYPE_CHECKING:
     from telemath.calibrate import Calibration, Trial
 
-_FEW_PROBLEMS = 100
-
 
 def calibrate_command(
     data: Annotated[Path, Option(help="CSV or JSON Lines, with the columns question and answer.")],
@@ -73,12 +71,17 @@ def _row(trial: "Trial") -> str:
 
 
 def _conclusion(found: "Calibration", out: Path) -> str:
+    from telemath.calibrate.search import ENOUGH_PROBLEMS, too_few
+
     best = found.trials[found.chosen]
     saving = 1 - best.cost / found.trials[0].cost
     verdict = f"{saving:.0%} fewer bits x tokens" if found.chosen else "nothing cheaper was within the limit"
     lines = [f"Chose {_name(best)}: {verdict}."]
-    if found.n < _FEW_PROBLEMS:
-        lines.append(f"On only {found.n} problems this choice is largely chance. A few hundred are needed.")
+    if too_few(found.n, found.max_loss):
+        lines.append(
+            f"On only {found.n} problems this choice is largely chance, so nothing bolder than the defaults was tried. "
+            f"Give it {ENOUGH_PROBLEMS} or more."
+        )
     elif best.loss_bound > found.max_loss:
         lines.append(
             f"{found.n} problems cannot rule out a loss of {best.loss_bound:.1%} on others. "
