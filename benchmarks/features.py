@@ -3,6 +3,7 @@
     python -m benchmarks.features [PART OF A ROW'S NAME]
 
 The local model is the small one, so that the interfaces' own time shows. The hosted one answers at once.
+A peer's row is the same job on the same kind of input, without telemath. math-verify's needs it installed.
 """
 
 import json
@@ -10,13 +11,20 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from random import Random
 from statistics import median
 from time import monotonic
 
 MODEL, TOKENS, RUNS = "HuggingFaceTB/SmolLM2-135M-Instruct", 96, 3
+LOCAL = ("--model", MODEL, "--max-tokens", str(TOKENS))
+LONG = 10
+"""Seconds, past which a job is not repeated."""
 COMMAND = str(Path(sys.executable).with_name("telemath"))
+REPLY = "Then: 2 + 3 = 5\nAnswer: \\boxed{5}"
+FIELDS = f"<plan>\n{REPLY}\n</plan>\n\n<answer>\n5\n</answer>"
 random = Random()
 
 
@@ -35,18 +43,38 @@ def responses(size):
 
 
 def saved(text, name):
-    (path := Path(os.environ["SCRATCH"], f"{random.random()}{name}")).write_text(text)
-    return str(path)
+    Path(path := new_path(name)).write_text(text)
+    return path
 
 
 def problems(size):
     return saved("question,answer\n" + "".join(f"{question(1)},5\n" for _ in range(100 * size)), ".csv")
 
 
+def sums(count):
+    """Easy enough for the small model to get some right, with solutions in GSM8K's form."""
+    pairs = [(random.randint(2, 12), random.randint(2, 9)) for _ in range(count)]
+    rows = (
+        {"question": f"What is {a} + {b}?", "answer": f"It is {a} + {b} = <<{a}+{b}={a + b}>>{a + b}.\n#### {a + b}"}
+        for a, b in pairs
+    )
+    return saved("\n".join(map(json.dumps, rows)), ".jsonl")
+
+
+def new_path(suffix=""):
+    return str(Path(os.environ["SCRATCH"], f"{random.random()}{suffix}"))
+
+
 def hosted_lm():
     import dspy
 
     return dspy.LM("openai/test", "chat", api_base=os.environ["SERVER"], api_key="none", cache=False)
+
+
+def hosted_chat():
+    from langchain_openai import ChatOpenAI
+
+    return ChatOpenAI(model="test", base_url=os.environ["SERVER"], api_key="none")
 
 
 def validating():
@@ -61,26 +89,53 @@ def grading():
     return trace, lambda text: grade(text, "5")
 
 
-def solving_in_dspy(hosted=False):
+def grading_by_math_verify():
+    from math_verify import parse, verify
+
+    return trace, lambda text: verify(parse("5"), parse(text))
+
+
+def solving_in_dspy(hosted=False, sampled=False):
     import dspy
 
-    from telemath.dspy import TeleMathLangSolve, local_lm
+    from telemath.dspy import SelfConsistent, TeleMathLangSolve, local_lm
 
     dspy.configure(lm=hosted_lm() if hosted else local_lm(MODEL, cache=False, max_tokens=TOKENS))
     solve = TeleMathLangSolve(repair=False)
+    solve = SelfConsistent(solve) if sampled else solve
     return question, lambda text: solve(question=text)
 
 
-def solving_in_langchain(hosted=False):
-    from telemath.langchain import ChatTSAR, telemathlang_chain
+def solving_by_dspy():
+    import dspy
 
-    if hosted:
-        from langchain_openai import ChatOpenAI
+    solve = dspy.ChainOfThought("question -> answer")
+    dspy.configure(lm=hosted_lm())
+    return question, lambda text: solve(question=text)
 
-        llm = ChatOpenAI(model="test", base_url=os.environ["SERVER"], api_key="none")
-    else:
-        llm = ChatTSAR(model=MODEL, max_tokens=TOKENS)
-    return question, telemathlang_chain(llm, repair=False).invoke
+
+def solving_in_langchain(hosted=False, sampled=False):
+    from telemath.langchain import ChatTSAR, entropy_runnable, telemathlang_chain
+
+    chain = telemathlang_chain(hosted_chat() if hosted else ChatTSAR(model=MODEL, max_tokens=TOKENS), repair=False)
+    return question, (entropy_runnable(chain) if sampled else chain).invoke
+
+
+def solving_by_langchain():
+    from langchain_core.output_parsers import StrOutputParser
+    from langchain_core.prompts import ChatPromptTemplate
+
+    return question, (ChatPromptTemplate(["{question}"]) | hosted_chat() | StrOutputParser()).invoke
+
+
+def solving_by_transformers():
+    """Unquantized, on our prompt, which its pipeline reads anew on every call."""
+    from transformers import pipeline
+
+    from telemath.lang.styles import messages
+
+    chat = pipeline("text-generation", MODEL, device="cpu", dtype="float32")
+    return question, lambda text: chat(messages(text), max_new_tokens=TOKENS, do_sample=False)
 
 
 def scoring():
@@ -109,6 +164,23 @@ def evaluating():
     return problems, lambda data: evaluate(data, "test", api_base=os.environ["SERVER"], out=os.environ["SCRATCH"])
 
 
+def evaluating_by_dspy():
+    import csv
+
+    import dspy
+
+    solve = dspy.ChainOfThought("question -> answer")
+    dspy.configure(lm=hosted_lm())
+
+    def run(path):
+        examples = [
+            dspy.Example(row).with_inputs("question") for row in csv.DictReader(Path(path).read_text().splitlines())
+        ]
+        dspy.Evaluate(devset=examples, metric=dspy.evaluate.answer_exact_match, num_threads=16)(solve)
+
+    return problems, run
+
+
 def evaluating_by_command(size):
     place = ["--api-base", os.environ["SERVER"], "--out", os.environ["SCRATCH"]]
     return ["eval", "--data", problems(size), "--model", "test", *place]
@@ -117,8 +189,15 @@ def evaluating_by_command(size):
 CALLS = {
     "Validate 20 lines | Python": validating,
     "Grade 20 lines | Python": grading,
-    "Solve, hosted | DSPy": lambda: solving_in_dspy(hosted=True),
-    "Solve, hosted | LangChain": lambda: solving_in_langchain(hosted=True),
+    **({"Grade 20 lines | Peer: math-verify": grading_by_math_verify} if find_spec("math_verify") else {}),
+    "Solve, hosted | DSPy": partial(solving_in_dspy, hosted=True),
+    "Solve, hosted | LangChain": partial(solving_in_langchain, hosted=True),
+    "Solve, hosted | Peer: dspy.ChainOfThought": solving_by_dspy,
+    "Solve, hosted | Peer: a plain chain": solving_by_langchain,
+    "Solve, local | Peer: transformers": solving_by_transformers,
+    "Entropy of 10 samples, local | DSPy": partial(solving_in_dspy, sampled=True),
+    "Entropy of 10 samples, local | LangChain": partial(solving_in_langchain, sampled=True),
+    "Eval of 100 problems, hosted | Peer: dspy.Evaluate": evaluating_by_dspy,
     "Solve, local | DSPy": solving_in_dspy,
     "Solve, local | LangChain": solving_in_langchain,
     "Entropy of 10 traces | Python": scoring,
@@ -129,10 +208,25 @@ CALLS = {
 COMMANDS = {
     "Help | Command": lambda size: ["--help"],
     "Validate 20 lines | Command": lambda size: ["validate", saved(trace(size), ".txt")],
-    "Solve, local | Command": lambda size: ["solve", question(size), "--model", MODEL, "--max-tokens", str(TOKENS)],
+    "Solve, local | Command": lambda size: ["solve", question(size), *LOCAL],
+    "Entropy of 10 samples, local | Command": lambda size: ["entropy", "--question", question(size), *LOCAL],
+    "Calibrate on 8 problems | Command": lambda size: [
+        *("calibrate", "--data", sums(8 * size), "--out", new_path(".json"), "--replies", new_path(), *LOCAL)
+    ],
+    "Fine-tune on 2 problems | Command": lambda size: [
+        *("finetune", MODEL, "--data", sums(2 * size), "--epochs", "1", "--out", new_path())
+    ],
     "Entropy of 10 traces | Command": lambda size: ["entropy", saved(json.dumps(responses(size)), ".json")],
     "Eval of 100 problems, hosted | Command": evaluating_by_command,
 }
+
+
+def typical(seconds):
+    """The median of a few runs."""
+    times = [seconds()]
+    while len(times) < RUNS and sum(times) < LONG:
+        times.append(seconds())
+    return median(times)
 
 
 def child(name):
@@ -145,7 +239,7 @@ def child(name):
         return monotonic() - start
 
     seconds(1)
-    print(json.dumps([monotonic(), *(median(seconds(size) for _ in range(RUNS)) for size in (1, 10))]))
+    print(json.dumps([monotonic(), *(typical(partial(seconds, size)) for size in (1, 10))]))
 
 
 def measure(name):
@@ -156,8 +250,11 @@ def measure(name):
         output = subprocess.run(command, capture_output=True, check=True).stdout
         return start, monotonic() - start, output
 
+    def command(size):
+        return run(COMMAND, *COMMANDS[name](size))[1]
+
     if name in COMMANDS:
-        return *(median(run(COMMAND, *COMMANDS[name](size))[1] for _ in range(RUNS)) for size in (1, 10)), None, None
+        return *(typical(partial(command, size)) for size in (1, 10)), None, None
     start, _, output = run(sys.executable, "-m", "benchmarks.features", "--child", name)
     first, *later = json.loads(output)
     return first - start, None, *later
@@ -168,7 +265,7 @@ def main(part=""):
 
     print("| Work | Through | New process | 10x input | Later call | 10x input |\n|---|---|---|---|---|---|")
     with Server() as server, tempfile.TemporaryDirectory() as scratch:
-        server.script("Then: 2 + 3 = 5\nAnswer: \\boxed{5}")
+        server.respond = lambda messages: FIELDS if "<plan>" in messages[0]["content"] else REPLY
         os.environ.update(SERVER=server.url, SCRATCH=scratch, LITELLM_LOCAL_MODEL_COST_MAP="true")
         for name in sorted(name for name in CALLS | COMMANDS if part in name):
             cells = ["" if s is None else f"{s:.2g} s" if s >= 0.1 else f"{s * 1000:.2g} ms" for s in measure(name)]
