@@ -17,7 +17,10 @@ _MAX_WRITTEN_DIGITS = 40
 _WHOLE_NUMBERS = re.compile(r"remainder|quotient|round|nearest|floor|ceil|left ?over|whole|integer div", re.IGNORECASE)
 _BULLET = re.compile(BULLET)
 _VERBS = word_set("is are was were cost costs has have had takes uses needs makes gets weighs contains")
-_BEFORE_A_VERB = word_set("he she it they we you will can must")
+_BEFORE_A_VERB = word_set("he she it they we you will can must to")
+_BEFORE_AN_AMOUNT = word_set("for to with in at him her them only worth out")
+_CALCULATES = word_set("add added adding raise raised ratio compared")
+_TOTALS = word_set("total cost price profit area volume distance length weight speed value")
 
 
 def evaluate(expression: str) -> Fraction | None:
@@ -47,7 +50,7 @@ def result_after(line: str, earlier_lines: Iterable[str] = ()) -> str | None:
         return None
     for chain in chains[:-1]:
         scope.define(chain)
-    side = left_side(chains[-1][-2], scope.names) or _after_verb(chains[-1][-2])
+    side = left_side(chains[-1][-2], scope.names) or _ending(chains[-1][-2])
     if side is None or side.is_literal or side.label or _may_be_percentage(side):
         return None
     if side.is_share or (side.value.denominator != 1 and any(map(_WHOLE_NUMBERS.search, earlier_lines))):
@@ -81,17 +84,30 @@ def split_line(line: str) -> tuple[str | None, str]:
     return label, text if label else _BULLET.sub("", text, 1)
 
 
-def _after_verb(tokens: list[str]) -> Side | None:
-    """The calculation that ends a sentence such as "5 pens cost 5 * 3" or "in 2 days they pick 45 + 27".
+def _ending(tokens: list[str]) -> Side | None:
+    """The calculation that ends a sentence such as "5 pens cost 5 * 3" or "in 2 days he has a total of 45 + 27".
 
     The validator passes these over, since it must never accuse in error. Here a true result is merely written.
     """
     last = max((index for index, token in enumerate(tokens) if is_word(token)), default=0)
     if not last:
         return None
-    before, verb = tokens[last - 1].lower(), tokens[last].lower()
-    is_verb = verb in _VERBS or (before in _BEFORE_A_VERB and len(verb) > 2 and is_neutral(verb))
-    return left_side(["is", *tokens[last + 1 :]], {}) if is_verb else None
+    before, word = tokens[last - 1].lower(), tokens[last].lower()
+    is_verb = word in _VERBS or (before in _BEFORE_A_VERB and len(word) > 2 and is_neutral(word))
+    is_amount = (word == "of" and _names_a_total(tokens[:last])) or (word in _BEFORE_AN_AMOUNT and _is_plain_prose(tokens[:last]))
+    return left_side(["is", *tokens[last + 1 :]], {}) if is_verb or is_amount else None
+
+
+def _names_a_total(tokens: list[str]) -> bool:
+    """Whether `tokens` end as in "has a total", and not as in "half the total" or "3 times a total"."""
+    words = [token.lower() for token in tokens[-3:]]
+    return words[-1] in _TOTALS and words[-2:-1] in (["a"], ["an"]) and _is_plain_prose(words) and "of" not in words
+
+
+def _is_plain_prose(tokens: list[str]) -> bool:
+    """Whether no calculation has begun, as one has in "add 5 to", "3 * 4 pens for" or "twice the cost for"."""
+    words = [token.lower() for token in tokens]
+    return all(is_word(word) and is_neutral(word) for word in words) and _CALCULATES.isdisjoint(words)
 
 
 def _may_be_percentage(side: Side) -> bool:
