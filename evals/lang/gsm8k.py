@@ -62,7 +62,7 @@ def main(model: str, data: str, out: str, count: str = "500") -> None:
     ours = shipped(model, read_problems(data, int(count)), Path(out))
     cot = {
         f"CoT, {shots} demos": evaluate(
-            data, model, "cot", shots, limit=int(count), concurrency=AT_ONCE, out=out, **SETTINGS
+            data, model, "cot", shots, limit=int(count), concurrency=AT_ONCE, out=out, early_exit="none", **SETTINGS
         )
         for shots in (DEFAULT_SHOTS, 0)
     }

@@ -74,6 +74,15 @@ def test_the_card_is_the_error_on_held_out_text(tiny_model, tiny_checkpoint, cal
     assert errors[3] < 0.8 * error(instant, 3) and errors[4] < 0.8 * error(instant, 4)
 
 
+def test_sensitive_matrices_read_one_more_plane_at_3_and_4_bits(calibrated, tiny_checkpoint):
+    def planes(folder, matrix):
+        levels = backends.load(folder).weights.layers[0].matrices[matrix].levels
+        return [levels[width].planes for width in (2, 3, 4, 5, 8)]
+
+    assert planes(calibrated, "down") == planes(calibrated, "v") == [2, 4, 5, 5, 8]
+    assert planes(calibrated, "up") == planes(tiny_checkpoint, "down") == [2, 3, 4, 5, 8]
+
+
 def test_the_command_prints_the_card(telemath, tiny_model, calibrated, tmp_path):
     (rows := tmp_path / "rows.jsonl").write_text(json_lines({"text": line} for line in LINES), "utf-8")
     code, out, _ = telemath("quantize", tiny_model, "--out", tmp_path / "a/b", "--data", rows, "--tokens", TOKENS)

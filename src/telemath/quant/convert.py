@@ -24,6 +24,7 @@ from telemath.quant.store import write_atomically
 from telemath.quant.transform import Transform
 
 WIDTHS = tuple(range(2, PLANES + 1))
+FAVOURED_WIDTHS = (3, 4)
 PROGRESS = "progress.safetensors"
 """The hidden states after the last finished layer, from which a killed conversion goes on."""
 
@@ -34,6 +35,8 @@ class Recipe:
     method: Callable[[], Rounding] = Rounding
     calibrating: Callable[[], AbstractContextManager[None]] = nullcontext
     """In force while the calibration text, but not the held-out text, runs through a layer."""
+    favoured: Callable[[str, float], bool] = lambda matrix, depth: False
+    """Whether a matrix gets one more plane at `FAVOURED_WIDTHS`. `depth` is the share of the layers before it."""
 
 
 @torch.inference_mode()
@@ -53,7 +56,11 @@ def convert(
             for number in range(len(calibration)):
                 states[number] = reference.run(layer, states[number], partial(_watch, methods))
         states[len(calibration) :] = [reference.run(layer, state) for state in states[len(calibration) :]]
-        parts[layer_file(index)] = _layer(layer, methods).write(folder / layer_file(index))
+        file = _layer(layer, methods)
+        for name, levels in file.levels.items():
+            if recipe.favoured(name, index / reference.architecture.layers):
+                levels.update({width: levels[width + 1] for width in FAVOURED_WIDTHS})
+        parts[layer_file(index)] = file.write(folder / layer_file(index))
         _save_progress(folder, parts, states)
 
     parts[ENDS] = ends(reference, states[: len(calibration)]).write(folder / ENDS)

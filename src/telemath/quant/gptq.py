@@ -142,4 +142,9 @@ def _rough_products() -> Iterator[None]:
         torch.set_float32_matmul_precision(previous)
 
 
-RECIPE = Recipe("calibrated", Gptq, _rough_products)
+def _is_sensitive(matrix: str, depth: float) -> bool:
+    """Where a plane removes the most error for its bytes: about twice as much as in the other matrices."""
+    return matrix in ("v", "o", "down") or (matrix in ("gate", "up") and depth > 0.9)
+
+
+RECIPE = Recipe("calibrated", Gptq, _rough_products, _is_sensitive)

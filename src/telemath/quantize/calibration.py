@@ -4,7 +4,7 @@ import os
 import random
 import re
 from collections.abc import Iterator
-from concurrent.futures import as_completed
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import chain, cycle, islice
 from pathlib import Path
@@ -27,6 +27,7 @@ from telemath.sampling import Sampling
 SEQUENCE_TOKENS = 256
 HELD_OUT_TOKENS = 128
 MIN_TOKENS = 1024
+_CACHE_BYTES = 1 << 29  # for the texts that are written at once; the allocator keeps this much while layers are solved
 _JSON = (".jsonl", ".json", ".ndjson")
 _JSON_CHARACTERS = 1 << 26  # of a JSON Lines file, which may be larger than memory
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
@@ -43,17 +44,16 @@ def written_by(backend: Backend, tokens: int) -> Text:
     prompts = [*map(ask, shipped["maths"] + shipped["chat"]), *map(vocabulary.tokenizer.encode, shipped["openings"])]
     random.Random(0).shuffle(prompts)
     width = backend.card.narrowest(0.05)
-    with closing(Runner(backend, vocabulary)) as runner:
+    at_once = max(1, _CACHE_BYTES // backend.cache_bytes([], [SEQUENCE_TOKENS]))
+    with ThreadPoolExecutor(at_once) as pool, closing(Runner(backend, vocabulary)) as runner:
         seeds = iter(range(1 << 32))
 
         def write(some: list[list[int]], most: int, description: str) -> list[list[int]]:
             jobs = [
                 Job(prompt, width, most, Sampling(temperature=0.9, top_p=0.98, seed=next(seeds))) for prompt in some
             ]
-            futures = [runner.submit(job) for job in jobs]
-            for future in progress(as_completed(futures), description, len(futures)):
-                future.result()
-            return [[*prompt, *future.result().tokens] for prompt, future in zip(some, futures, strict=True)]
+            written = pool.map(lambda job: [*job.prompt, *runner.submit(job).result().tokens], jobs)
+            return list(progress(written, description, len(jobs)))
 
         calibration: list[list[int]] = []
         upcoming = cycle(prompts)
