@@ -150,6 +150,7 @@ def test_result_after(line, result):
         "Then: sin(30) + 1 =",
         "Then: 20 / 3 =",
         "Then: 3/4 =",
+        "Then: 3 inches is 3 / 24 =",
         "Then: 23 mod 5 =",
         "Then: mod 7, 3 * 5 =",
         "Then: in base 8, 7 + 1 =",

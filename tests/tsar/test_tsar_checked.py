@@ -214,3 +214,11 @@ def test_a_result_is_not_taken_for_the_first_of_several_terms(vocabulary):
     assert all(map(writer.allows, (" kg", "/", ",", "\n")))
     writer.write(" kg")
     assert writer.allows(" -")
+
+
+def test_an_exact_result_is_not_restated(vocabulary):
+    writer = Writer(vocabulary)
+    assert writer.write("So: they eat 1/5 + 2/3 =") == " 13/15"
+    assert not writer.allows(" =") and not writer.allows("=")
+    writer.write(" of it, so x")
+    assert writer.allows(" =")

@@ -51,7 +51,7 @@ def result_after(line: str, earlier_lines: Iterable[str] = ()) -> str | None:
     for chain in chains[:-1]:
         scope.define(chain)
     side = left_side(chains[-1][-2], scope.names) or _ending(chains[-1][-2])
-    if side is None or side.is_literal or side.label or _may_be_percentage(side):
+    if side is None or side.is_literal or side.label or _may_be_percentage(side) or _may_be_fraction(side):
         return None
     if side.is_share or (side.value.denominator != 1 and any(map(_WHOLE_NUMBERS.search, earlier_lines))):
         return None
@@ -116,6 +116,11 @@ def _may_be_percentage(side: Side) -> bool:
     if "%" not in tokens:
         return False
     return side.is_percentage or tokens[-2:] == ["100", "%"] or side.size < 1
+
+
+def _may_be_fraction(side: Side) -> bool:
+    """Whether this is a division such as 3 / 24, which may be meant as 1/8, 0.125 or 12.5%."""
+    return side.tokens[1:-1] == ["÷"] and all(map(str.isdigit, side.numbers)) and 0 < side.value < 1
 
 
 def _write(side: Side) -> str | None:

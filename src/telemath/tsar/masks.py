@@ -16,7 +16,8 @@ Mask = NDArray[np.bool_]
 
 _NOT_IN_A_LINE = re.compile(r"\n[^\n]|^\Z|^<[|｜].*[|｜]>$|</?think>")  # runs into the next line, or is no text
 # After "2 * 9 + 4 * 5 =" a model may have meant to write "18 + 20", and would go on from the result: "38 + 20".
-_CHANGES_THE_RESULT = re.compile(r"[.,/]?\d|\s*[-+*×÷−^]| /")
+# One that expected more steps would add "= 0.87" to an exact 13/15, and use that.
+_CHANGES_THE_RESULT = re.compile(r"[.,/]?\d|\s*[-+*×÷−^=]| /")
 
 
 class Masks:
