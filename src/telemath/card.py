@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict
 
-SAFE_KL, FLOOR_KL = 0.02, 0.12
-"""The default budgets: for everything that is not reasoning, and for routine reasoning."""
+SAFE_KL, FLOOR_KL = 0.02, 0.06
+"""The default budgets: for everything that is not reasoning, and for routine reasoning. See evals/README.md."""
 
 
 class WidthError(BaseModel):

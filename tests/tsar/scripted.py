@@ -16,7 +16,7 @@ def card(**kl):
     return ErrorCard(tokens=1, widths={int(name[1:]): WidthError(kl=value, top1=0.9) for name, value in kl.items()})
 
 
-CARD = card(w2=2.0, w3=0.4, w4=0.1, w5=0.04, w6=0.01, w8=0.001)  # the floor is 4 and the safe width 6
+CARD = card(w2=2.0, w3=0.4, w4=0.05, w5=0.04, w6=0.01, w8=0.001)  # the floor is 4 and the safe width 6
 SIZE = 4096
 
 

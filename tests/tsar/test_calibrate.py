@@ -26,7 +26,7 @@ class Student(ScriptedBackend):
     """Asked "Say 2.", it answers 2, if 2 is below `knows` at the width of the pass."""
 
     widths = (3, 4, 6, 8)
-    card = card(w3=0.5, w4=0.1, w6=0.01, w8=0.001)
+    card = card(w3=0.5, w4=0.05, w6=0.01, w8=0.001)
 
     def forward(self, runs):
         results, passes = [], self.passes

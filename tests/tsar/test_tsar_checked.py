@@ -222,3 +222,10 @@ def test_an_exact_result_is_not_restated(vocabulary):
     assert not writer.allows(" =") and not writer.allows("=")
     writer.write(" of it, so x")
     assert writer.allows(" =")
+
+
+def test_a_result_takes_no_latex_operator(vocabulary):
+    writer = Writer(vocabulary)
+    assert writer.write(r"So: $\frac{1}{5} + \frac{2}{3} =") == r" \frac{13}{15}"
+    writer.write(" \\")
+    assert not writer.allows("cdot") and not writer.allows("times") and writer.allows("text")

@@ -124,8 +124,9 @@ def test_a_fixed_width_must_be_stored():
 @pytest.mark.parametrize(
     ("precision", "checkpoint", "widths"),
     [
-        ("auto", card(w4=0.1, w8=0.001), {4, 8}),
+        ("auto", card(w4=0.05, w8=0.001), {4, 8}),
         ("auto", card(w3=0.9, w4=0.5), {4}),
+        ("auto", card(w3=0.089, w4=0.025, w5=0.017), {4, 5}),  # SmolLM2-1.7B, which loses answers at 3 bits
         (AutoPrecision(floor_kl=0.001), card(w4=0.01, w8=0.001), {4}),
     ],
 )

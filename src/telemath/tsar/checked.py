@@ -63,6 +63,8 @@ class Checked(Policy):
             return masks.keyword[line]
         if self._result is not None and line.removeprefix(self._result) in ("", " ", ".", ",", "/"):
             return masks.after_result
+        if self._result is not None and line.removeprefix(self._result) in ("\\", " \\"):
+            return masks.after_result_and_backslash
         return masks.body if self._has_body() else masks.blank_body
 
     def accept(self, token: Token) -> Action | None:

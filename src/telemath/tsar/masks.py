@@ -18,6 +18,7 @@ _NOT_IN_A_LINE = re.compile(r"\n[^\n]|^\Z|^<[|｜].*[|｜]>$|</?think>")  # runs
 # After "2 * 9 + 4 * 5 =" a model may have meant to write "18 + 20", and would go on from the result: "38 + 20".
 # One that expected more steps would add "= 0.87" to an exact 13/15, and use that.
 _CHANGES_THE_RESULT = re.compile(r"[.,/]?\d|\s*[-+*×÷−^=]| /")
+_NAMES_AN_OPERATOR = re.compile(r"cdot|times|div|pm")  # after a backslash
 
 
 class Masks:
@@ -41,6 +42,7 @@ class Masks:
 
         self.blank_body = self.body & one_line
         self.after_result = self.body & ~where(_CHANGES_THE_RESULT.match)
+        self.after_result_and_backslash = self.body & ~where(_NAMES_AN_OPERATOR.match)
         self.before_box = self.blank_body & where(lambda piece: piece.startswith("{") and "}" not in piece)
         self.empty_box = self.blank_body & ~closing
         self.box = self.body & (one_line | closing)
