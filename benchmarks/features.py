@@ -260,6 +260,13 @@ def measure(name):
     return first - start, None, *later
 
 
+def cell(seconds):
+    if seconds is None:
+        return ""
+    value, unit = (seconds, "s") if seconds >= 0.1 else (seconds * 1000, "ms")
+    return f"{float(f'{value:.2g}'):g} {unit}"
+
+
 def main(part=""):
     from tests.hosts.server import Server
 
@@ -268,8 +275,7 @@ def main(part=""):
         server.respond = lambda messages: FIELDS if "<plan>" in messages[0]["content"] else REPLY
         os.environ.update(SERVER=server.url, SCRATCH=scratch, LITELLM_LOCAL_MODEL_COST_MAP="true")
         for name in sorted(name for name in CALLS | COMMANDS if part in name):
-            cells = ["" if s is None else f"{s:.2g} s" if s >= 0.1 else f"{s * 1000:.2g} ms" for s in measure(name)]
-            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+            print(f"| {name} | {' | '.join(map(cell, measure(name)))} |", flush=True)
 
 
 if __name__ == "__main__":
