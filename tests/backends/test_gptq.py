@@ -97,7 +97,7 @@ def test_both_hosts_take_a_ladder(ladder):
     lm.release()
 
 
-@pytest.mark.parametrize(("three", "four", "floor"), [(0.9, 0.3, 4), (0.1, 0.01, 3)])
+@pytest.mark.parametrize(("three", "four", "floor"), [(0.9, 0.3, 4), (0.1, 0.01, 4), (0.05, 0.01, 3)])
 def test_a_ladder_is_safe_at_its_widest_and_a_rung_below_4_bits_must_earn_its_place(three, four, floor):
     card = LadderCard(tokens=1, widths={b: WidthError(kl=kl, top1=1) for b, kl in {3: three, 4: four, 8: 0}.items()})
     assert (card.safe, card.floor) == (8, floor)

@@ -46,7 +46,7 @@ class ScriptedBackend:
     """Follows the first of `scripts` that fits the assistant's turn so far, and ends the turn when none does."""
 
     name, widths, context = "scripted", (4, 8), 2048
-    card = ErrorCard(tokens=1, widths={4: WidthError(kl=0.1, top1=0.9), 8: WidthError(kl=0.001, top1=1)})
+    card = ErrorCard(tokens=1, widths={4: WidthError(kl=0.05, top1=0.9), 8: WidthError(kl=0.001, top1=1)})
 
     def __init__(self, folder, tokenizer):
         self.folder, self.tokenizer, self.vocab_size = folder, tokenizer, len(tokenizer)

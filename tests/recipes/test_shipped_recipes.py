@@ -55,9 +55,10 @@ def test_table_6_takes_the_papers_settings_and_trains_each_model_once(folder, tm
     assert calls == [("problems-train", {**paper, "mode": mode, "epochs": epochs}) for mode, epochs in modes.items()]
 
 
-def test_a_model_that_is_shown_how_thinks_aloud_and_its_phases_are_counted(folder):
+def test_a_model_that_is_shown_how_thinks_aloud_and_its_phases_are_counted(tmp_path):
+    (data := tmp_path / "buns.csv").write_text("question,answer\nA tray holds 24 buns. How many are on 3 trays?,72")
     settings = {"precision": 8, "early_exit": {"kind": "s1", "budget": 12}, "max_tokens": 24}
-    reply = evaluate(folder / "problems", SMALL_MODEL, "think", limit=1, out=folder, **settings).replies[0]
+    reply = evaluate(data, SMALL_MODEL, "think", out=tmp_path, **settings).replies[0]
     tokens, bits = map(sum, zip(*reply.phases.values(), strict=True))
     assert (reply.exit, bits) == ("budget", 8 * tokens)
     assert 6 <= tokens <= 16

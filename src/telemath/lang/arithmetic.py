@@ -94,7 +94,8 @@ def _ending(tokens: list[str]) -> Side | None:
         return None
     before, word = tokens[last - 1].lower(), tokens[last].lower()
     is_verb = word in _VERBS or (before in _BEFORE_A_VERB and len(word) > 2 and is_neutral(word))
-    is_amount = (word == "of" and _names_a_total(tokens[:last])) or (word in _BEFORE_AN_AMOUNT and _is_plain_prose(tokens[:last]))
+    lead = tokens[:last]
+    is_amount = (word == "of" and _names_a_total(lead)) or (word in _BEFORE_AN_AMOUNT and _is_plain_prose(lead))
     return left_side(["is", *tokens[last + 1 :]], {}) if is_verb or is_amount else None
 
 
