@@ -17,6 +17,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from telemath.bench.engines import Engine, Entrant, Messages, Written
 from telemath.errors import InputError, TelemathError
+from telemath.loading import WEIGHTS_ONLY
 from telemath.quant import texts
 
 _NGRAMS = "--spec-type ngram-simple --spec-ngram-simple-size-n 2 --spec-ngram-simple-size-m 3"
@@ -125,7 +126,7 @@ class Transformers(_Peer):
         super().__init__(source)
         torch.set_num_threads(self._threads)
         dtype = min(torch.float32, torch.bfloat16, key=_product_seconds)
-        self._model: Any = AutoModelForCausalLM.from_pretrained(source, dtype=dtype)
+        self._model: Any = AutoModelForCausalLM.from_pretrained(source, dtype=dtype, **WEIGHTS_ONLY)
         self._lookup, self._cache = lookup, DynamicCache()
         self._cached: list[int] = []
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from telemath.errors import InputError, LimitError, ModelError, require_extra
+from telemath.loading import WEIGHTS_ONLY
 
 MAX_WINDOWS = 8
 """Of one statement. Comparing two takes a pass for each pair of their windows."""
@@ -80,7 +81,7 @@ def _embedder(name: str) -> Any:
     from sentence_transformers import SentenceTransformer
 
     with _loading(name):
-        return SentenceTransformer(name, model_kwargs={"use_safetensors": True})
+        return SentenceTransformer(name, model_kwargs=dict(WEIGHTS_ONLY))
 
 
 @cache
@@ -93,7 +94,7 @@ def _entailment(name: str) -> tuple[Any, Any, int]:
         labels = {label.lower(): index for index, label in AutoConfig.from_pretrained(name).id2label.items()}
         if "entailment" not in labels:
             raise ValueError("it has no label named entailment")
-        classifier = AutoModelForSequenceClassification.from_pretrained(name, use_safetensors=True)
+        classifier = AutoModelForSequenceClassification.from_pretrained(name, **WEIGHTS_ONLY)
         tokenizer = AutoTokenizer.from_pretrained(name)
     classifier.to("cuda" if torch.cuda.is_available() else "cpu").requires_grad_(False)
     return tokenizer, classifier, int(labels["entailment"])

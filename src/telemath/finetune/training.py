@@ -13,6 +13,7 @@ from trl import SFTConfig, SFTTrainer
 
 from telemath.finetune.examples import Example
 from telemath.lang.styles import messages
+from telemath.loading import WEIGHTS_ONLY
 
 _SAVE_STEPS = 25
 _AT_ONCE = 2  # examples in one pass, whose logits take most of the memory
@@ -52,7 +53,7 @@ def trainer(
         report_to="none",
     )
     set_seed(arguments.seed)  # adapters start from random weights
-    model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, use_safetensors=True)
+    model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, **WEIGHTS_ONLY)
     adapters = None
     if settings["lora"]:
         from peft import LoraConfig

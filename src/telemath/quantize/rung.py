@@ -1,5 +1,6 @@
 """Has gptqmodel quantize a model to one width."""
 
+import os
 import shutil
 import sys
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from contextlib import chdir, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 from telemath.quant.format import GROUP
 
@@ -17,8 +19,9 @@ def make_rung(
     """`folder` appears only once it is whole. `options` go to gptqmodel's `QuantizeConfig`."""
     draft, source = folder.resolve().with_name(f".{folder.name}.tmp"), source.resolve()
     shutil.rmtree(draft, ignore_errors=True)
-    # gptqmodel logs to standard output, and to files in the working directory.
-    with TemporaryDirectory() as scratch, chdir(scratch), redirect_stdout(sys.stderr):
+    # gptqmodel logs to standard output and to files in the working directory, and calls transformers itself.
+    no_remote_code = patch.dict(os.environ, USE_HUB_KERNELS="NO")
+    with TemporaryDirectory() as scratch, chdir(scratch), redirect_stdout(sys.stderr), no_remote_code:
         from gptqmodel import GPTQModel, QuantizeConfig
 
         config = QuantizeConfig(**{"bits": bits, "group_size": GROUP, "device": device, **options})

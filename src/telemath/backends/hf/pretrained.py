@@ -15,6 +15,7 @@ from telemath.backends.hf.model import Pretrained
 from telemath.backends.ladder import Ladder, home, settle
 from telemath.backends.measure import divergence
 from telemath.errors import ModelError, TelemathError, require_extra
+from telemath.loading import WEIGHTS_ONLY
 from telemath.quant.architecture import require_causal
 from telemath.quant.autogptq import quantization_of
 from telemath.quant.texts import load_tokenizer
@@ -48,7 +49,7 @@ def load_pretrained(sources: Mapping[int, Path], device: str | None) -> Ladder:
 
 
 def _load(source: Path, device: str, dtype: Any) -> Any:
-    options = {"dtype": dtype, "device_map": {"": device}, "use_safetensors": True, "trust_remote_code": False}
+    options = {"dtype": dtype, "device_map": {"": device}, **WEIGHTS_ONLY}
     with _explained(f"transformers cannot load {source}"):
         loaded: Any = AutoModelForCausalLM.from_pretrained(source, output_loading_info=True, **options)
     model, report = loaded
