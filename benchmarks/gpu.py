@@ -1,21 +1,28 @@
-"""Decodes one sequence on random weights in the shape of DeepSeek-R1-Distill-Qwen-7B.
+"""Times the GPU on random weights in the shape of DeepSeek-R1-Distill-Qwen-7B.
 
     python benchmarks/gpu.py
 
-The Triton backend runs beside transformers in bfloat16 with a compiled static cache. With no GPU,
-`TRITON_INTERPRET=1 python benchmarks/gpu.py --tiny` checks the script itself, and its figures mean nothing.
+Our loop on the Triton backend, with no drafts, runs beside `generate` in bfloat16 with a compiled static cache.
+With no GPU, `TRITON_INTERPRET=1 python benchmarks/gpu.py --tiny` checks the script itself. Its figures mean nothing.
 """
 
 import argparse
 import time
+from functools import cache, partial
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, Qwen2Config
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen2Config
 
-from telemath.backends.base import Run
-from telemath.backends.hf.nested import nested_ladder
+from telemath.backends.gpu.backend import nested_ladder
+from telemath.engine.job import Job
+from telemath.engine.runner import Runner
+from telemath.engine.vocabulary import Vocabulary
 from telemath.quant.architecture import architecture_of
 from telemath.quant.checkpoint import Block, Vector, Weights
 from telemath.quant.format import GROUP, HEAD, HEAD_PLANES, LAYER, PLANES, TILE, UNIT
@@ -23,12 +30,16 @@ from telemath.quant.planes import Matrix, uniform_level
 
 FIELDS = "hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads vocab_size".split()  # noqa: SIM905
 SEVEN_B, TINY = (3584, 18944, 28, 28, 4, 152064), (64, 64, 1, 2, 1, 64)
+PEER = "transformers, bfloat16"
 WIDTHS = (3, 4, 8)
+CASES = {"One reply": (1, 128, 256), "A prompt": (1, 1024, 0), "16 replies": (16, 8, 128)}
+"""Sequences, and each one's tokens of prompt and of reply."""
 
 
 def random_weights(config):
     shape, rng = architecture_of(config, 1.0), np.random.default_rng(0)
 
+    @cache  # layers repeat the same numbers, but each has its own copy on the device
     def matrix(name):
         outputs, inputs = shape.shape(name)
         planes = rng.integers(1 << 63, size=(PLANES, outputs // TILE, inputs // UNIT, 8)).view(np.uint8)
@@ -46,47 +57,57 @@ def random_weights(config):
     return Weights(shape, WIDTHS, layers, block(HEAD), embeddings, scales, np.zeros(shape.head_size // 2, np.float32))
 
 
-def rate(generate, tokens, repeats):
-    """Tokens a second after the first, for each repeat. The first two runs compile, and are not counted."""
+def engine(config, device):
+    """Its tokenizer has no token that ends a reply."""
+    with TemporaryDirectory() as folder:
+        words = WordLevel({f"w{token}": token for token in range(config.vocab_size)}, "w0")
+        PreTrainedTokenizerFast(tokenizer_object=Tokenizer(words)).save_pretrained(folder)
+        return Runner(nested_ladder(random_weights(config), device), Vocabulary(Path(folder)), memory=4 << 30)
+
+
+def measure(generate, vocabulary, sequences, prompt, tokens, repeats):
+    """Tokens a second after the first, or with no `tokens` those of the prompt. Two runs come first, to compile."""
+    rng = np.random.default_rng()  # no prompt may be cached
 
     def seconds(count):
-        start = time.perf_counter()
-        generate(count)
+        prompts, start = rng.integers(vocabulary, size=(sequences, prompt)).tolist(), time.perf_counter()
+        generate(prompts, count)
         return time.perf_counter() - start
 
-    return [tokens / (seconds(tokens + 1) - seconds(1)) for _ in range(repeats + 2)][2:]
+    def rate():
+        return sequences * tokens / (seconds(tokens + 1) - seconds(1)) if tokens else prompt / seconds(1)
+
+    return [rate() for _ in range(repeats + 2)][2:]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tiny", action="store_true")
     tiny = parser.parse_args().tiny
-    sizes, device, prompt, tokens, repeats = (
-        (TINY, "cpu", [1] * 2, 2, 1) if tiny else (SEVEN_B, "cuda", [1] * 128, 256, 5)
-    )
+    sizes, device, cases, repeats = (TINY, "cpu", {"Tiny": (1, 2, 1)}, 1) if tiny else (SEVEN_B, "cuda", CASES, 5)
     config = Qwen2Config(**dict(zip(FIELDS, sizes, strict=True)), tie_word_embeddings=False)
-
+    runner = engine(config, device)
     with torch.device(device):
         peer = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
 
-    def with_transformers(count):
-        inputs = torch.tensor([prompt], device=device)
+    def with_transformers(prompts, count):
+        inputs = torch.tensor(prompts, device=device)
         peer.generate(inputs, max_new_tokens=count, min_new_tokens=count, cache_implementation="static").cpu()
 
-    rates = {"transformers, bfloat16": rate(with_transformers, tokens, repeats)}
-    backend = nested_ladder(random_weights(config), config, device)
-    for width in WIDTHS:
+    def with_ours(prompts, count, width):
+        replies = [runner.submit(Job(prompt, width, count, speculate=False)) for prompt in prompts]
+        assert all(len(reply.result().tokens) == count for reply in replies)
 
-        def with_ours(count, width=width):
-            cache, waiting = backend.new_cache(), prompt
-            for _ in range(count):
-                waiting = [int(backend.forward([Run(cache, waiting, [width] * len(waiting))])[0].argmax())]
-
-        rates[f"telemath, {width} bits"] = rate(with_ours, tokens, repeats)
-
-    for name, found in rates.items():
-        ratio = median(found) / median(rates["transformers, bfloat16"])
-        print(f"{name}: {median(found):.1f} tokens/s ({min(found):.1f} to {max(found):.1f}, n={repeats}), {ratio:.2f}x")
+    engines = {PEER: with_transformers}
+    engines |= {f"telemath, {width} bits": partial(with_ours, width=width) for width in WIDTHS}
+    for case, lengths in cases.items():
+        rates = {name: measure(each, config.vocab_size, *lengths, repeats) for name, each in engines.items()}
+        for name, found in rates.items():
+            ratio, spread = (
+                median(found) / median(rates[PEER]),
+                f"{min(found):.0f}-{max(found):.0f}",
+            )
+            print(f"{case}; {name}: {median(found):.0f} tokens/s ({spread}, n={repeats}), {ratio:.2f}x")
 
 
 if __name__ == "__main__":

@@ -2,8 +2,11 @@ import os
 from contextlib import contextmanager
 
 import pytest
+import torch
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "true"  # or DSPy downloads a price list on its first call
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # before anything imports Triton
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 
 from telemath import backends, validate
 from telemath.backends.hf import model as rung
@@ -92,9 +92,16 @@ def test_a_cache_that_changes_the_output_is_refused(tiny_model, monkeypatch):
         backends.load({"model": tiny_model, "backend": "transformers"})
 
 
+def test_no_kernel_is_fetched_from_the_hub(tiny_model, monkeypatch):
+    asked = []
+    monkeypatch.setattr(PreTrainedModel, "set_use_kernels", lambda _, wanted, *rest, **more: asked.append(wanted))
+    backends.load({"model": tiny_model, "backend": "transformers"})
+    assert asked == [False]
+
+
 def test_impossible_choices_are_named(tiny_model, tiny_checkpoint):
     for model, cause in [
-        ({"model": tiny_checkpoint, "device": "cuda"}, 'backend="triton"'),
+        ({"model": tiny_checkpoint, "backend": "transformers"}, 'backend="triton"'),
         ({"model": tiny_model, "device": "quantum"}, "cannot be used"),
         ({"model": tiny_model, "backend": "onnx"}, "must be one of"),
         ("{8: 'a'}", "not valid JSON"),

@@ -49,6 +49,12 @@ class Vector:
     norm: NDArray[np.float32] | None
     permutation: NDArray[np.int32] | None
 
+    def factors(self) -> NDArray[np.float32]:
+        """All that multiplies each permuted channel, before a Hadamard matrix of ones and minus ones."""
+        norm = np.ones_like(self.scales) if self.norm is None else self.norm
+        norm = norm if self.permutation is None else norm[self.permutation]
+        return np.asarray(norm * self.scales / np.sqrt(self.rotation), np.float32)
+
 
 @dataclass(frozen=True, slots=True)
 class Block:

@@ -1,5 +1,7 @@
 """Attention over a paged 16-bit cache.
 
+For each layer and head, a page holds keys [head size, PAGE], then values [PAGE, head size].
+
 A query visits its pages in order and keeps a running softmax, so its result does not depend on its neighbours.
 Neighbours that share a page, such as a prompt's tokens or sequences with one prefix, read it together.
 """
@@ -14,9 +16,8 @@ from telemath.backends.cpu.elementwise import exp
 from telemath.backends.cpu.isa import Portable
 from telemath.backends.cpu.jit import compiled, emitted
 from telemath.backends.cpu.vector import I16, I32, Pointer, Value, Variable
+from telemath.backends.paged import PAGE
 
-PAGE = 64
-"""Tokens in a page. For each layer and head it holds keys [head size, PAGE], then values [PAGE, head size]."""
 MAX_QUERIES = 32
 """The most queries in one call of `attend`."""
 

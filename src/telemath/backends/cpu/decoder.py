@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from telemath.backends.cpu import threads
-from telemath.backends.cpu.attention import MAX_QUERIES, PAGE, attend
+from telemath.backends.cpu.attention import MAX_QUERIES, attend
 from telemath.backends.cpu.elementwise import copy, fetch, hadamard, narrow, quantize, sum_of_squares, swiglu
 from telemath.backends.cpu.jit import compiled, entry_point
 from telemath.backends.cpu.layout import (
@@ -24,6 +24,7 @@ from telemath.backends.cpu.layout import (
     V,
 )
 from telemath.backends.cpu.matmul import fill_tile, store_tile
+from telemath.backends.paged import PAGE
 from telemath.quant.format import TILE
 
 _PREPARE, _MULTIPLY, _REMEMBER, _ATTEND = range(4)

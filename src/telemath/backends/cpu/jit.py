@@ -12,6 +12,7 @@ from numba import types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
+from telemath.backends import paged
 from telemath.backends.cpu import isa
 from telemath.backends.cpu.vector import I64, Pointer, Value
 from telemath.quant import format as stored
@@ -88,6 +89,6 @@ def _cached(decorate: Callable[[], Any]) -> Any:
 
 @cache
 def kernel_folder() -> Path:
-    sources = [*sorted(Path(__file__).parent.rglob("*.py")), Path(stored.__file__)]
+    sources = [*sorted(Path(__file__).parent.rglob("*.py")), Path(stored.__file__), Path(paged.__file__)]
     digest = xxhash.xxh3_64_hexdigest(b"".join(path.read_bytes() for path in sources))
     return cache_root() / "kernels" / f"{instruction_set().__name__}-{digest}"

@@ -1,17 +1,24 @@
 """Lays a checkpoint's weights out as the tables that compiled code reads."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from telemath.backends.cpu import matmul
-from telemath.backends.cpu.attention import PAGE, Queries
-from telemath.backends.cpu.cache import aligned_zeros
+from telemath.backends.cpu.attention import Queries
 from telemath.backends.cpu.layout import INPUT, MAX_ROWS, Model, Space
+from telemath.backends.paged import PAGE
 from telemath.quant.checkpoint import Weights
 from telemath.quant.format import HEAD, LAYER, TILE, Architecture, padded
 
 _MATRICES = [name for names in LAYER.values() for name in names]
 _SOURCES = [source for source, names in enumerate(LAYER.values()) for _ in names]
 _SMALLEST_SHARE = 1 << 17  # weights; a smaller task would cost more to claim and to start than it evens out
+
+
+def aligned_zeros(size: int) -> NDArray[np.uint8]:
+    """`size` bytes that start on a cache line."""
+    raw = np.zeros(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size]
 
 
 def plan_model(weights: Weights, threads: int) -> tuple[Model, int]:
@@ -30,10 +37,9 @@ def plan_model(weights: Weights, threads: int) -> tuple[Model, int]:
         for index, vector in enumerate(part.inputs.values()):
             size, order = len(vector.scales), vector.permutation
             inputs[layer, index] = (size, min(vector.group, matmul.MAX_BLOCK), vector.rotation, order is not None)
-            norm = np.ones(size, np.float32) if vector.norm is None else vector.norm
             if order is not None:
-                permutations[layer, index, :size], norm = order, norm[order]
-            channel_scales[layer, index, :size] = norm * vector.scales / np.sqrt(vector.rotation)
+                permutations[layer, index, :size] = order
+            channel_scales[layer, index, :size] = vector.factors()
         for index, matrix in enumerate(part.matrices.values()):
             for width in weights.widths:
                 level, place = matrix.levels[width], (layer, _SOURCES[index], width)

@@ -11,9 +11,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from telemath.backends.cpu.attention import PAGE
-from telemath.backends.cpu.cache import PagedCache
 from telemath.backends.cpu.jit import kernel_folder
+from telemath.backends.paged import PAGE, PagedCache
 from telemath.quant.store import cache_root
 
 MAX_BYTES = 1 << 30

@@ -1,1 +1,1 @@
-"""Models that transformers runs: any architecture, GPTQ layers, and nested layers on Triton."""
+"""Models that transformers runs: any architecture, and GPTQ layers."""

@@ -12,36 +12,24 @@ from transformers import DynamicCache
 
 
 class KeyValues:
-    """A pass replaces the tensors and never writes to them, so forks share them. `static.Slot` is the exception."""
+    """A pass replaces the tensors and never writes to them, so forks share them."""
 
     def __init__(self) -> None:
         self.tensors: list[Tensor] = []  # each layer's keys, then its values: [1, head, at least `length`, size]
         self.length = 0
-        self.borrowed = False
-        """Whether the tensors are a slot's, which does write to them."""
 
     def __len__(self) -> int:
         return self.length
 
     def fork(self) -> KeyValues:
         other = KeyValues()
-        other.tensors, other.length, other.borrowed = self.tensors, self.length, self.borrowed
-        other.give_back()
+        other.tensors, other.length = self.tensors, self.length
         return other
 
     def trim(self, length: int) -> None:
         self.length = min(self.length, length)
         if not self.length:
-            self.tensors, self.borrowed = [], False
-
-    def give_back(self) -> None:
-        if self.borrowed:
-            self.tensors, self.borrowed = [tensor[:, :, : self.length].clone() for tensor in self.tensors], False
-
-
-def tensors_of(cache: Any) -> list[Tensor]:
-    """Those of a transformers cache, in the order of `KeyValues.tensors`."""
-    return [each for layer in cache.layers for each in (layer.keys, layer.values)]
+            self.tensors = []
 
 
 def gather(caches: Sequence[KeyValues]) -> DynamicCache:
@@ -59,8 +47,9 @@ def gather(caches: Sequence[KeyValues]) -> DynamicCache:
 
 def scatter(batch: DynamicCache, caches: Sequence[KeyValues], counts: Sequence[int]) -> None:
     """Hand each sequence its row of the batch, which has grown by its count of tokens and then by padding."""
-    tensors, past = tensors_of(batch), max(map(len, caches))
+    layers: list[Any] = batch.layers
+    tensors, past = [each for layer in layers for each in (layer.keys, layer.values)], max(map(len, caches))
     for row, (cache, count) in enumerate(zip(caches, counts, strict=True)):
         views = [tensor[row : row + 1, :, past - cache.length : past + count] for tensor in tensors]
         cache.tensors = [view.clone() for view in views] if len(caches) > 1 else views  # a view keeps the batch alive
-        cache.length, cache.borrowed = cache.length + count, False
+        cache.length += count

@@ -12,17 +12,17 @@ from torch.nn.functional import pad
 
 from telemath.backends.base import Run
 from telemath.backends.hf.cache import KeyValues, gather, scatter
-from telemath.backends.hf.static import SIZES, Slot
 from telemath.errors import InputError
 
 _UNSTATED_CONTEXT = 2048
+_SHORT = 12  # tokens; runs no longer than a step with its draft share a batch
 _NEVER = -1e4  # the logit of a token that the tokenizer has and the model lacks
 
 
 class Pretrained:
-    def __init__(self, model: Any, tokens: int = 0, slot: Slot | None = None) -> None:
-        """Logits cover at least `tokens`. With a `slot`, a lone sequence is decoded there: compiled, if on CUDA."""
-        self.model, self._tokens, self._slot = model.eval().requires_grad_(False), tokens, slot
+    def __init__(self, model: Any, tokens: int = 0) -> None:
+        """Logits cover at least `tokens`."""
+        self.model, self._tokens = model.eval().requires_grad_(False), tokens
         self._takes = inspect.signature(model.forward).parameters
         self._token_bytes = 0
         config = model.config.get_text_config()
@@ -30,8 +30,6 @@ class Pretrained:
         self.context = getattr(config, "max_position_embeddings", None) or _UNSTATED_CONTEXT
         if (rope := getattr(config, "rope_parameters", None) or {}).get("rope_type") == "longrope":
             self.context = rope["original_max_position_embeddings"]  # past it, keys that are cached turn stale
-        compiles = slot and model.device.type == "cuda"
-        self._step = torch.compile(model.forward, mode="reduce-overhead", dynamic=False) if compiles else model.forward
 
     def new_cache(self) -> KeyValues:
         return KeyValues()
@@ -52,12 +50,9 @@ class Pretrained:
     def forward(self, runs: Sequence[Run]) -> list[NDArray[np.float32]]:
         if not all(0 <= min(run.tokens) <= max(run.tokens) < self.vocab_size for run in runs):
             raise InputError(f"Token ids must be from 0 to {self.vocab_size - 1}")  # on CUDA it would end the process
-        if self._slot and len(runs) == 1 and len(runs[0].cache) and len(runs[0].tokens) <= SIZES[-1]:
-            return [self._wanted(self._slot.step(self._step, runs[0]), runs[0])]
-
         batches: dict[int, dict[int, Run]] = {}  # of runs that are about as long, so that little is padding
         for index, run in enumerate(runs):
-            batches.setdefault((len(run.tokens) // (SIZES[-1] + 1)).bit_length(), {})[index] = run
+            batches.setdefault((len(run.tokens) // (_SHORT + 1)).bit_length(), {})[index] = run
         found: dict[int, Tensor] = {}
         for batch in batches.values():
             found |= dict(zip(batch, self._pass(list(batch.values())), strict=True))

@@ -1,0 +1,1 @@
+"""Nested checkpoints on CUDA, with kernels in Triton."""
