@@ -102,6 +102,7 @@ def test_no_kernel_is_fetched_from_the_hub(tiny_model, monkeypatch):
 def test_impossible_choices_are_named(tiny_model, tiny_checkpoint):
     for model, cause in [
         ({"model": tiny_checkpoint, "backend": "transformers"}, 'backend="triton"'),
+        ({"model": tiny_checkpoint, "device": "cuda"}, 'backend="triton"'),
         ({"model": tiny_model, "device": "quantum"}, "cannot be used"),
         ({"model": tiny_model, "backend": "onnx"}, "must be one of"),
         ("{8: 'a'}", "not valid JSON"),

@@ -128,7 +128,7 @@ def test_two_models_record_and_decode_at_once(tmp_path):
 
 @on_cuda
 def test_a_chat_on_cuda_runs_a_nested_checkpoint(tiny_checkpoint):
-    llm = ChatTSAR(model=tiny_checkpoint, device="cuda", max_tokens=1, precision=8)
+    llm = ChatTSAR(model=tiny_checkpoint, backend="triton", max_tokens=1, precision=8)
     prompts = [f"What is {number} + {number * 7}?" for number in range(20)]
     replies = llm.batch(prompts)
     assert {reply.response_metadata["backend"] for reply in replies} == {"triton"}

@@ -48,9 +48,12 @@ def _choose(spec: Spec) -> tuple[str, dict[int, Path]]:
 
     on_cpu, name = spec.device in (None, "cpu"), spec.backend
     if isinstance(spec.model, str) and is_checkpoint(spec.model):
-        if name == "transformers":
-            raise InputError(f'{spec.model} is a nested checkpoint, which needs backend="cpu" or backend="triton".')
-        return ("cpu" if on_cpu else "triton") if name == "auto" else name, {}
+        if name == "transformers" or (name == "auto" and not on_cpu):
+            raise InputError(
+                f'{spec.model} is a nested checkpoint. It runs on the CPU, or on CUDA with backend="triton", '
+                "which has not yet been tested on a GPU."
+            )
+        return "cpu" if name == "auto" else name, {}
 
     sources = find_rungs(spec.model)
     nests = isinstance(spec.model, str) and list(sources) == [UNQUANTIZED]
