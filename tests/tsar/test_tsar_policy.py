@@ -205,6 +205,21 @@ def test_thinking_is_closed_at_its_budget(early_exit, max_tokens):
     assert (run.text, run.forced, run.report["exit"]) == (" a" * 10, "\n</think>\n\n", "budget")
 
 
+def test_a_reply_cannot_end_empty_after_the_default_exit():
+    policy, (end,) = tsar(thinking=True, max_tokens=15), WORDS.eos
+    assert policy.allowed() is None
+    Run(policy, [" a"] * 50)
+    policy.accept(sampled("\n"))
+    assert not policy.allowed()[end] and policy.allowed()[WORDS.id("Answer")]
+    policy.accept(sampled("5"))
+    assert policy.allowed() is None
+
+
+def test_a_baseline_may_end_empty():
+    policy = tsar(8, S1Exit(budget=10), thinking=True)
+    assert Run(policy, [" a"] * 50).forced and policy.allowed() is None
+
+
 @pytest.mark.parametrize("closing", [["</think>"], ["</", "think", ">"]])
 def test_thinking_that_closes_by_itself_at_its_budget_is_left_alone(closing):
     run = Run(tsar(thinking=True, max_tokens=15), [" a"] * 9 + closing + [" b"] * 5)

@@ -48,7 +48,7 @@ class Checked(Policy):
     def allowed(self) -> Mask | None:
         masks, line = self._masks, self._line
         if self._block.inside:
-            return masks.thinking
+            return masks.unfinished
         if self._box is not None:
             if self._box.closed:
                 return None

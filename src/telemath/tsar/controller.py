@@ -7,6 +7,7 @@ from telemath.card import ErrorCard
 from telemath.policy import Action, Force, Policy, Probe, Token, Vocabulary
 from telemath.tsar.confidence import Reading, confidence, keywords, split_words
 from telemath.tsar.exits import ANSWER_PROBE, AskAnswer, Exit, rule
+from telemath.tsar.masks import Mask, masks_for
 from telemath.tsar.phases import DEFAULT, PAPER, Phase
 from telemath.tsar.precision import schedule
 from telemath.tsar.progress import Progress
@@ -56,6 +57,7 @@ class Tsar(Policy):
         self._probe_tokens = 0
         self._asked: tuple[ExitReason, int] | None = None  # an exit and its first token, which should come next
         self._exit: ExitReason | None = None
+        self._owes_answer = self._rule.needs_answer
 
     @property
     def phase(self) -> Phase | None:
@@ -65,10 +67,15 @@ class Tsar(Policy):
     def start(self) -> Force | None:
         return self._force(self._rule.thinking(self._progress, "")) if self._reply.block.inside else None
 
+    def allowed(self) -> Mask | None:
+        return masks_for(self._vocabulary).unfinished if self._exit and self._owes_answer else None
+
     def accept(self, token: Token) -> Action | None:
         if self._asked and token.forced and token.id == self._asked[1]:
             self._exit = self._asked[0]
         self._asked = None
+        if self._exit and not token.forced and token.text.strip():
+            self._owes_answer = False
         self._progress.tokens += 1
         self._bits += token.width
 

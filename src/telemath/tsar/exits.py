@@ -37,6 +37,9 @@ class AskAnswer:
 class Rule:
     """Never exits. The other rules override the hooks that they need."""
 
+    needs_answer = False
+    """After an exit, the reply may not end before it has some text. A model cut short may otherwise say nothing."""
+
     def transition(self, progress: Progress, reply: Segmenter) -> Exit | AskAnswer | None:
         """A thought has ended, and the model means to go on."""
         return None
@@ -74,6 +77,8 @@ def complete(progress: Progress, reply: Segmenter) -> bool:
 
 
 class Auto(Rule):
+    needs_answer = True
+
     def __init__(self, settings: AutoExit, max_tokens: int) -> None:
         self._settings = settings
         self._deadline = max_tokens - min(settings.reserve, max_tokens // 3) if settings.reserve else math.inf

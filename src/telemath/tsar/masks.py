@@ -35,8 +35,8 @@ class Masks:
             mask[list(tokens)] = True
             return mask
 
-        self.thinking = ~only(token for token in vocabulary.eos if token < len(pieces))
-        self.body = self.thinking & ~where(_NOT_IN_A_LINE.search)
+        self.unfinished = ~only(token for token in vocabulary.eos if token < len(pieces))
+        self.body = self.unfinished & ~where(_NOT_IN_A_LINE.search)
         one_line = where(lambda piece: "\n" not in piece)
         closing = where(lambda piece: piece.lstrip().startswith("}"))
 
