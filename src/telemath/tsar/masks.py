@@ -1,4 +1,4 @@
-"""The token masks of checked decoding."""
+"""The token masks of checked decoding. The default exit uses one too."""
 
 import re
 from collections import defaultdict
